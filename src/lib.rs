@@ -1,0 +1,5 @@
+//! The core of runspool. `docs/architecture.md` is the map.
+
+pub mod protocol;
+pub mod provider;
+pub mod store;

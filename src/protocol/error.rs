@@ -1,0 +1,81 @@
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use ts_rs::TS;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why something failed. Later releases add codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorCode {
+    RateLimited,
+    ServerError,
+    Network,
+    Timeout,
+    BadStream,
+    Auth,
+    Quota,
+    BadRequest,
+    ContextOverflow,
+    Truncated,
+    ContentFilter,
+    MaxIterations,
+    BudgetExceeded,
+    InvalidOutput,
+    InputRejected,
+    HookFailed,
+    ReplayDiverged,
+    SessionBusy,
+    SessionNotFound,
+    SessionWaiting,
+    NotPending,
+    Superseded,
+    Storage,
+    Cancelled,
+    InvalidArgument,
+    LimitExceeded,
+    Internal,
+}
+
+impl ErrorCode {
+    /// Whether a model call that failed this way is worth another attempt.
+    pub fn is_retried(self) -> bool {
+        matches!(self, Self::RateLimited | Self::ServerError | Self::Network | Self::Timeout | Self::BadStream)
+    }
+
+    /// `message` names the cause and the cure, and holds no secret.
+    pub fn error(self, message: impl Into<String>) -> Error {
+        Error { code: self, message: message.into(), status: None, retry_after_ms: None, attempts: None, cause: None }
+    }
+}
+
+/// An error as it crosses to JavaScript, which makes an `AgentError` of it.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS, thiserror::Error)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields, rename = "ErrorData")]
+#[error("{message}")]
+pub struct Error {
+    pub code: ErrorCode,
+    pub message: String,
+    /// The HTTP status of a failed model call.
+    pub status: Option<u16>,
+    /// How long the server asked us to wait.
+    pub retry_after_ms: Option<u64>,
+    /// Set on a model call's failure alone.
+    pub attempts: Option<u32>,
+    /// The id under which JavaScript keeps the value that user code threw.
+    pub cause: Option<u32>,
+}
+
+/// Why a tool call gave the model an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, TS)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolErrorCode {
+    UnknownTool,
+    InvalidArguments,
+    Denied,
+    ExecutionFailure,
+    Timeout,
+    Cancelled,
+}

@@ -1,0 +1,59 @@
+//! The bounds on what users, models and servers may send. `docs/limits.md` explains each.
+
+use super::{Dict, ErrorCode, Result};
+use serde_json::Value;
+
+const MIB: usize = 1 << 20;
+
+/// An upper bound, with the name that its error gives.
+#[derive(Clone, Copy, Debug)]
+pub struct Limit {
+    pub name: &'static str,
+    pub max: usize,
+    unit: &'static str,
+}
+
+pub const INPUT: Limit = Limit { name: "input size", max: 64 * MIB, unit: "bytes" };
+/// What a reply holds once decoded: its text, thinking and arguments.
+pub const REPLY: Limit = Limit { name: "reply size", max: 32 * MIB, unit: "bytes" };
+/// A reply on the wire, with its framing, comments and padding.
+pub const STREAM: Limit = Limit { name: "stream size", max: 256 * MIB, unit: "bytes" };
+pub const STREAM_EVENT: Limit = Limit { name: "stream event size", max: 16 * MIB, unit: "bytes" };
+pub const TOOL_ARGUMENTS: Limit = Limit { name: "tool arguments size", max: 8 * MIB, unit: "bytes" };
+pub const DECISION: Limit = Limit { name: "decision size", max: 16 * MIB, unit: "bytes" };
+pub const DEFINITION_FILE: Limit = Limit { name: "definition file size", max: MIB, unit: "bytes" };
+pub const CALLS_PER_REPLY: Limit = Limit { name: "calls in one reply", max: 256, unit: "calls" };
+pub const ID_LENGTH: Limit = Limit { name: "id length", max: 512, unit: "bytes" };
+/// Far enough below serde_json's 128 that a record which wraps such a value can always be read back.
+pub const NESTING: Limit = Limit { name: "JSON nesting", max: 64, unit: "levels" };
+
+impl Limit {
+    /// `what` starts the error's sentence, as in "The reply".
+    pub fn check(self, what: &str, amount: usize) -> Result<()> {
+        if amount <= self.max {
+            return Ok(());
+        }
+        let Self { name, max, unit } = self;
+        Err(ErrorCode::LimitExceeded.error(format!("{what} is over the limit on {name}, {max} {unit}. Send less.")))
+    }
+}
+
+pub fn check_nesting(what: &str, value: &Value) -> Result<()> {
+    NESTING.check(what, depth(value))
+}
+
+pub fn check_dict_nesting(what: &str, dict: &Dict) -> Result<()> {
+    NESTING.check(what, depth_around(dict.values()))
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => depth_around(items.iter()),
+        Value::Object(dict) => depth_around(dict.values()),
+        _ => 0,
+    }
+}
+
+fn depth_around<'a>(values: impl Iterator<Item = &'a Value>) -> usize {
+    1 + values.map(depth).max().unwrap_or(0)
+}

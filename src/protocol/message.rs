@@ -1,0 +1,98 @@
+use super::Dict;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_with::skip_serializing_none;
+use ts_rs::TS;
+
+/// Who a message is from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    System,
+    User,
+    Assistant,
+    Tool,
+}
+
+/// One turn of a conversation. A tool's result is a 'tool' message that follows its call directly.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
+#[ts(optional_fields)]
+pub struct Message {
+    pub role: Role,
+    pub content: Vec<ContentBlock>,
+    pub id: Option<String>,
+    /// Stored with the message, and never sent to a model.
+    pub metadata: Option<Dict>,
+}
+
+/// A part of a message.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[ts(optional_fields)]
+pub enum ContentBlock {
+    Text { text: String },
+    Thinking { text: String, provider_data: Option<Value> },
+    Image(Media),
+    File(Media),
+    ToolUse { id: String, name: String, input: Dict, provider_data: Option<Value> },
+    ToolResult { tool_use_id: String, content: Vec<ContentBlock>, is_error: Option<bool> },
+}
+
+/// An image or a file: base64 in `data`, or a `url` that the model's server fetches.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
+#[ts(optional_fields)]
+pub struct Media {
+    pub mime: String,
+    pub data: Option<String>,
+    pub url: Option<String>,
+    pub name: Option<String>,
+}
+
+/// A model's request to run a tool. `id` is unique in the session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    pub args: Dict,
+}
+
+impl ContentBlock {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text { text: text.into() }
+    }
+}
+
+/// The text blocks of `content`, joined.
+pub fn text_of(content: &[ContentBlock]) -> String {
+    let texts = content.iter().filter_map(|block| match block {
+        ContentBlock::Text { text } => Some(text.as_str()),
+        _ => None,
+    });
+    texts.collect()
+}
+
+impl Message {
+    pub fn new(role: Role, content: Vec<ContentBlock>) -> Self {
+        Self { role, content, id: None, metadata: None }
+    }
+
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::new(Role::User, vec![ContentBlock::text(text)])
+    }
+
+    pub fn text(&self) -> String {
+        text_of(&self.content)
+    }
+
+    pub fn tool_calls(&self) -> impl Iterator<Item = ToolCall> {
+        self.content.iter().filter_map(|block| match block {
+            ContentBlock::ToolUse { id, name, input, .. } => {
+                Some(ToolCall { id: id.clone(), name: name.clone(), args: input.clone() })
+            }
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,39 @@
+use super::Millis;
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
+use uuid::Uuid;
+
+const GENERATED_PREFIX: &str = "ses_";
+
+/// Where a session's latest run stands. 'crashed' is 'running' with nobody holding the session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "snake_case")]
+pub enum SessionStatus {
+    Idle,
+    Running,
+    Crashed,
+    Failed,
+    Succeeded,
+    WaitingForUser,
+    Interrupted,
+}
+
+/// A session in brief.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionInfo {
+    pub id: String,
+    pub status: SessionStatus,
+    /// When its last record was stored, in milliseconds since the epoch.
+    pub updated_at: Millis,
+}
+
+pub fn new_session_id() -> String {
+    format!("{GENERATED_PREFIX}{}", Uuid::now_v7().simple())
+}
+
+/// Tells our ids from names that users chose, so that a dropped session is not taken for a new one.
+pub fn is_generated_session_id(id: &str) -> bool {
+    id.strip_prefix(GENERATED_PREFIX)
+        .is_some_and(|rest| rest.len() == 32 && Uuid::try_parse(rest).is_ok_and(|uuid| uuid.get_version_num() == 7))
+}
