@@ -31,6 +31,7 @@ fn the_committed_types_match_the_rust_ones() {
     let mut all = Declarations { config: Config::new().with_large_int("number"), by_name: BTreeMap::new() };
     all.visit::<runspool::protocol::ModelRequest>();
     all.visit::<runspool::protocol::Error>();
+    all.visit::<runspool::protocol::Outcome>();
     all.visit::<store::Append>();
     all.visit::<store::Renewal>();
     all.visit::<store::SessionPage>();

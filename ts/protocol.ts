@@ -27,6 +27,8 @@ waits?: Array<StoredWait>,
  */
 durable: boolean, };
 
+export type Conclusion = { "status": "succeeded", answer: string, structured: boolean, } | { "status": "waiting_for_user", pending: Array<Wait>, } | { "status": "interrupted" } | { "status": "failed", error: ErrorData, };
+
 /**
  * A part of a message.
  */
@@ -99,6 +101,13 @@ export type ModelRequest = { model: string, system: string | null, messages: Arr
  */
 output?: { [key in string]: JsonValue }, };
 
+export type Outcome = { conclusion: Conclusion, partialAnswer: string, stats: RunStats, plan?: Array<PlanStep>, messages: Array<Message>, };
+
+/**
+ * A step of a plan, or an orchestrator's job.
+ */
+export type PlanStep = { id: string, description: string, status: StepStatus, };
+
 /**
  * What `renew` found.
  */
@@ -118,6 +127,27 @@ requests: Array<StoredRequest>, };
 export type Role = "system" | "user" | "assistant" | "tool";
 
 /**
+ * What a run has used, with its sub-agents and across resumes.
+ */
+export type RunStats = {
+/**
+ * The agent's own model calls, without its sub-agents'.
+ */
+iterations: number,
+/**
+ * Calls that started.
+ */
+toolCalls: number, usage: TokenUsage,
+/**
+ * Present if the provider has `pricing`.
+ */
+costUsd?: number,
+/**
+ * Without the time spent waiting for a person.
+ */
+durationMs: number, };
+
+/**
  * A session in brief.
  */
 export type SessionInfo = { id: string, status: SessionStatus,
@@ -135,6 +165,11 @@ export type SessionPage = { sessions: Array<SessionInfo>, cursor?: string, };
  * Where a session's latest run stands. 'crashed' is 'running' with nobody holding the session.
  */
 export type SessionStatus = "idle" | "running" | "crashed" | "failed" | "succeeded" | "waiting_for_user" | "interrupted";
+
+/**
+ * Where a step of a plan stands.
+ */
+export type StepStatus = "pending" | "running" | "done" | "failed" | "skipped";
 
 /**
  * Asks for one page.
@@ -186,6 +221,16 @@ data: string, };
 export type StoredWaitPage = { waits: Array<string>, cursor?: string, };
 
 /**
+ * Prompt tokens include cache reads and writes; completion tokens include reasoning.
+ */
+export type TokenUsage = { promptTokens: number, completionTokens: number, totalTokens: number, cachedTokens?: number, cacheWriteTokens?: number, reasoningTokens?: number, };
+
+/**
+ * A model's request to run a tool. `id` is unique in the session.
+ */
+export type ToolCall = { id: string, name: string, args: { [key in string]: JsonValue }, };
+
+/**
  * Whether the model may, must or must not call a tool.
  */
 export type ToolChoice = "auto" | "none" | "required" | { name: string, };
@@ -198,3 +243,21 @@ export type ToolSpec = { name: string, description: string,
  * JSON Schema.
  */
 parameters: { [key in string]: JsonValue }, };
+
+/**
+ * Something that a run needs a person to decide.
+ */
+export type Wait = { id: string, kind: WaitKind, reason: string, payload?: { [key in string]: JsonValue }, toolCall?: ToolCall,
+/**
+ * The root session, also when a sub-agent waits.
+ */
+sessionId: string, agentName: string,
+/**
+ * The run's `context.metadata`.
+ */
+metadata?: { [key in string]: JsonValue }, since: number, };
+
+/**
+ * Why a run waits. Later releases add kinds.
+ */
+export type WaitKind = "interrupt" | "approval" | "review" | "question" | "tool_in_doubt";

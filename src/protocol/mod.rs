@@ -4,11 +4,13 @@ mod error;
 pub mod limits;
 mod message;
 mod model;
+mod outcome;
 mod session;
 
 pub use error::*;
 pub use message::*;
 pub use model::*;
+pub use outcome::*;
 pub use session::*;
 
 /// A JSON object.

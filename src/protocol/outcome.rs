@@ -1,0 +1,124 @@
+//! How a call to `run` or `resume` ends.
+
+use super::{Dict, Error, Message, Millis, TokenUsage, ToolCall};
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use std::sync::Arc;
+use ts_rs::TS;
+
+/// What a run has used, with its sub-agents and across resumes.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct RunStats {
+    /// The agent's own model calls, without its sub-agents'.
+    pub iterations: u64,
+    /// Calls that started.
+    pub tool_calls: u64,
+    pub usage: TokenUsage,
+    /// Present if the provider has `pricing`.
+    pub cost_usd: Option<f64>,
+    /// Without the time spent waiting for a person.
+    pub duration_ms: u64,
+}
+
+/// Why a run waits. Later releases add kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "snake_case")]
+pub enum WaitKind {
+    Interrupt,
+    Approval,
+    Review,
+    Question,
+    ToolInDoubt,
+}
+
+/// Something that a run needs a person to decide.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct Wait {
+    pub id: String,
+    pub kind: WaitKind,
+    pub reason: String,
+    pub payload: Option<Dict>,
+    pub tool_call: Option<ToolCall>,
+    /// The root session, also when a sub-agent waits.
+    pub session_id: String,
+    pub agent_name: String,
+    /// The run's `context.metadata`.
+    pub metadata: Option<Dict>,
+    pub since: Millis,
+}
+
+/// What a person is asked.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
+#[ts(optional_fields)]
+pub struct UserInteraction {
+    pub kind: String,
+    pub payload: Option<Dict>,
+}
+
+/// Where a step of a plan stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "snake_case")]
+pub enum StepStatus {
+    Pending,
+    Running,
+    Done,
+    Failed,
+    Skipped,
+}
+
+/// A step of a plan, or an orchestrator's job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
+pub struct PlanStep {
+    pub id: String,
+    pub description: String,
+    pub status: StepStatus,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, TS)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Conclusion {
+    /// `structured`: the answer is JSON that fits the run's schema.
+    Succeeded {
+        answer: String,
+        structured: bool,
+    },
+    WaitingForUser {
+        pending: Vec<Wait>,
+    },
+    Interrupted,
+    Failed {
+        error: Error,
+    },
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct Outcome {
+    pub conclusion: Conclusion,
+    pub partial_answer: String,
+    pub stats: RunStats,
+    pub plan: Option<Vec<PlanStep>>,
+    pub messages: Vec<Arc<Message>>,
+}
+
+impl Outcome {
+    /// For a call that was refused, or whose run has no state to report.
+    pub fn failed(error: Error) -> Self {
+        Self {
+            conclusion: Conclusion::Failed { error },
+            partial_answer: String::new(),
+            stats: RunStats::default(),
+            plan: None,
+            messages: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+// Checks of what callers pass in. Each throws 'invalid_argument' and names the argument.
+// A string's value is never shown, since it may be a key.
+import { AgentError } from './errors.js'
+
+export type Check = (value: unknown, name: string) => void
+
+export function invalid(message: string): AgentError {
+  return new AgentError('invalid_argument', message)
+}
+
+export function mismatch(name: string, expected: string, value: unknown): AgentError {
+  return invalid(`${name} must be ${expected}, but it is ${kindOf(value)}.`)
+}
+
+function kindOf(value: unknown): string {
+  if (value === null || value === undefined || typeof value === 'number') return String(value)
+  if (value === '') return 'an empty string'
+  if (Array.isArray(value)) return 'an array'
+  return typeof value === 'object' ? 'an object' : `a ${typeof value}`
+}
+
+export function is(expected: string, test: (value: unknown) => boolean): Check {
+  return (value, name) => {
+    if (!test(value)) throw mismatch(name, expected, value)
+  }
+}
+
+export function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+}
+
+export const anything: Check = () => {}
+export const string: Check = is('a string', (value) => typeof value === 'string')
+export const filled: Check = is('a string that is not empty', (value) => typeof value === 'string' && value !== '')
+export const boolean: Check = is('true or false', (value) => typeof value === 'boolean')
+export const func: Check = is('a function', (value) => typeof value === 'function')
+export const object: Check = is('an object', isObject)
+export const number: Check = is('a finite number', Number.isFinite)
+export const amount: Check = is('a number, 0 or more', (value) => Number.isFinite(value) && (value as number) >= 0)
+export const count: Check = wholeFrom(0)
+export const positive: Check = wholeFrom(1)
+export const signal: Check = is(
+  'an AbortSignal',
+  (value) => isObject(value) && 'aborted' in value && 'addEventListener' in value,
+)
+
+function wholeFrom(least: number): Check {
+  return is(`a whole number, ${least} or more`, (value) => Number.isSafeInteger(value) && (value as number) >= least)
+}
+
+export function oneOf(...choices: string[]): Check {
+  return (value, name) => {
+    if (!choices.includes(value as string)) throw invalid(`${name} must be one of '${choices.join("', '")}'.`)
+  }
+}
+
+export function optional(check: Check): Check {
+  return (value, name) => {
+    if (value !== undefined) check(value, name)
+  }
+}
+
+export function instanceOf(type: abstract new (...args: never[]) => unknown): Check {
+  return is(`an instance of ${type.name}`, (value) => value instanceof type)
+}
+
+export function arrayOf(item: Check): Check {
+  return (value, name) => {
+    if (!Array.isArray(value)) throw mismatch(name, 'an array', value)
+    for (let at = 0; at < value.length; at++) item(value[at], `${name}[${at}]`)
+  }
+}
+
+export function oneOrMany(item: Check): Check {
+  const many = arrayOf(item)
+  return (value, name) => (Array.isArray(value) ? many : item)(value, name)
+}
+
+export function recordOf(item: Check): Check {
+  return (value, name) => {
+    object(value, name)
+    for (const [key, entry] of Object.entries(value as object)) item(entry, `${name}.${key}`)
+  }
+}
+
+/** An object with these fields, and perhaps others. A field may be undefined unless it is `required`. */
+export function having(fields: Record<string, Check>, required: string[] = []): Check {
+  const entries = Object.entries(fields)
+  return (value, name) => {
+    if (!isObject(value)) throw mismatch(name, 'an object', value)
+    for (const [key, check] of entries) {
+      if (value[key] !== undefined || required.includes(key)) check(value[key], `${name}.${key}`)
+    }
+  }
+}
+
+/** As `having`, but any other field is taken for a misspelling. */
+export function shape(fields: Record<string, Check>, required: string[] = []): Check {
+  const known = having(fields, required)
+  return (value, name) => {
+    object(value, name)
+    for (const key of Object.keys(value as object)) {
+      if (!Object.hasOwn(fields, key)) throw unknownKey(name, key, Object.keys(fields))
+    }
+    known(value, name)
+  }
+}
+
+export function unknownKey(name: string, key: string, known: readonly string[]): AgentError {
+  return invalid(`${name}.${key} is not known. Use one of: ${known.join(', ')}.`)
+}

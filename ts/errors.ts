@@ -1,0 +1,55 @@
+import { inspect } from 'node:util'
+import type { ErrorCode, ErrorData, RunStats } from './protocol.js'
+
+/** Every error of runspool. The message names the cause and the cure; `cause` is the very value that user code threw. */
+export class AgentError extends Error {
+  code: ErrorCode
+  declare sessionId?: string
+  /** What the model had written when the run failed. */
+  declare partialAnswer?: string
+  declare stats?: RunStats
+
+  constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
+    super(message, options)
+    this.code = code
+  }
+}
+
+/** A model call that failed for good. */
+export class LLMNetworkError extends AgentError {
+  /** The HTTP status, if the server gave one. */
+  declare status?: number
+  attempts = 1
+  /** How long the server asked to be left alone. */
+  declare retryAfterMs?: number
+}
+
+AgentError.prototype.name = 'AgentError'
+LLMNetworkError.prototype.name = 'LLMNetworkError'
+
+/** @internal */
+export function toError(data: ErrorData, options?: { cause?: unknown }): AgentError {
+  const { code, message, attempts, status, retryAfterMs } = data
+  if (attempts === undefined) return new AgentError(code, message, options)
+  const error = new LLMNetworkError(code, message, options)
+  error.attempts = attempts
+  if (status !== undefined) error.status = status
+  if (retryAfterMs !== undefined) error.retryAfterMs = retryAfterMs
+  return error
+}
+
+/** @internal Words for any thrown value, even one whose getters throw. */
+export function describe(thrown: unknown): string {
+  try {
+    if (typeof thrown === 'string') return thrown
+    const message = (thrown as { message?: unknown } | null | undefined)?.message
+    return typeof message === 'string' && message !== '' ? message : inspect(thrown, { depth: 2 })
+  } catch {
+    return 'a value that cannot be shown'
+  }
+}
+
+/** @internal */
+export function warn(message: string): void {
+  process.emitWarning(message, 'RunspoolWarning')
+}

@@ -1,0 +1,34 @@
+// The one way in which values become text for Rust.
+import { invalid } from './check.js'
+import { describe } from './errors.js'
+
+// JSON.stringify escapes lone surrogates alone. An escaped backslash is matched so that it is passed over.
+const LONE_SURROGATE = /\\(?:\\|ud[89a-f][0-9a-f]{2})/g
+
+/** JSON with lone surrogates mended, since Rust's strings cannot hold them. */
+export function toJson(value: unknown): string {
+  const text = JSON.stringify(value)
+  if (!text.includes('\\ud')) return text
+  return text.replace(LONE_SURROGATE, (found) => (found.length === 2 ? found : '\\ufffd'))
+}
+
+/** As `toJson`, for a caller's value, which may be cyclic or hold a BigInt. */
+export function callerJson(value: unknown, name: string): string {
+  try {
+    return toJson(value)
+  } catch (error) {
+    throw invalid(`${name} cannot be written as JSON (${describe(error)}). Pass plain data.`)
+  }
+}
+
+/** A copy as it would be stored, so that later changes to the original reach nothing. */
+export function snapshot<T>(value: T, name: string): T {
+  return JSON.parse(callerJson(value, name))
+}
+
+/** For values that came from JSON, which have no cycles. */
+export function deepFreeze<T>(value: T): T {
+  if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return value
+  for (const part of Object.values(value)) deepFreeze(part)
+  return Object.freeze(value)
+}

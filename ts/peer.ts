@@ -1,0 +1,27 @@
+import { AgentError } from './errors.js'
+
+/** Loads an optional peer, or says how to install it. */
+export async function importPeer<T>(name: string, subpath: string): Promise<T> {
+  try {
+    return await import(name)
+  } catch (cause) {
+    throw explainMissing(cause, name, subpath)
+  }
+}
+
+/** As `importPeer`, for a peer that has CommonJS and is needed at once. */
+export function requirePeer<T>(name: string, subpath: string): T {
+  try {
+    return require(name)
+  } catch (cause) {
+    throw explainMissing(cause, name, subpath)
+  }
+}
+
+function explainMissing(cause: unknown, name: string, subpath: string): unknown {
+  const packageName = name.split('/', name.startsWith('@') ? 2 : 1).join('/')
+  const { code, message } = cause as { code?: string; message?: string }
+  if (!code?.endsWith('MODULE_NOT_FOUND') || !message?.includes(`'${packageName}`)) return cause
+  const cure = `${subpath} needs the package ${packageName}. Install it: npm install ${packageName}`
+  return new AgentError('invalid_argument', cure, { cause })
+}
