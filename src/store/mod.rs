@@ -1,10 +1,15 @@
 //! Where logs are kept. A store sees records as opaque text.
 
+mod memory;
+mod page;
+
+pub use memory::MemoryStore;
+
 use crate::protocol::{Millis, Result, SessionInfo, SessionStatus};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use ts_rs::TS;
 
 /// A failure has the code `Storage` and names its cause.
@@ -136,4 +141,8 @@ pub struct SessionPage {
 pub struct StoredWaitPage {
     pub waits: Vec<String>,
     pub cursor: Option<String>,
+}
+
+fn now() -> Millis {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as Millis)
 }
