@@ -2,8 +2,12 @@
 
 mod memory;
 mod page;
+mod sqlite;
+#[cfg(test)]
+mod tests;
 
 pub use memory::MemoryStore;
+pub use sqlite::{SqliteOptions, SqliteStore};
 
 use crate::protocol::{Millis, Result, SessionInfo, SessionStatus};
 use futures_util::future::BoxFuture;

@@ -1,0 +1,123 @@
+//! Sessions in one SQLite file, which several processes may share. All disk work is on the store's own thread.
+
+mod fault;
+mod holders;
+mod reads;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod worker;
+mod writes;
+
+use super::{Append, Lease, Renewal, SessionPage, Store, StoreQuery, Stored, StoredSession, StoredWaitPage};
+use fault::{Fault, Outcome};
+use holders::Holders;
+use rusqlite::Connection;
+use std::future::ready;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use worker::{Access, Worker};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+/// How to open a [`SqliteStore`].
+#[derive(Clone, Copy, Debug)]
+pub struct SqliteOptions {
+    /// How long a holder that is alive but does not renew keeps a session from others.
+    pub lease: Duration,
+    /// Whether to make the file and its folders if they are missing.
+    pub create: bool,
+}
+
+/// Dropping it lets its thread finish the queued work and close the file, without waiting for that.
+pub struct SqliteStore {
+    worker: Worker,
+    lease: Duration,
+}
+
+/// What an operation works with, inside a transaction.
+struct Tables<'a> {
+    sql: &'a Connection,
+    holders: &'a Holders,
+    /// The time and the lease's length, in milliseconds.
+    now: i64,
+    lease: i64,
+}
+
+impl SqliteStore {
+    /// Returns at once. While the file cannot be opened, each operation tries again and gives the reason.
+    pub fn open(path: PathBuf, options: SqliteOptions) -> Self {
+        // An absolute path outlasts a change of directory, and SQLite cannot take it for a URI.
+        let path = std::path::absolute(&path).unwrap_or(path);
+        Self { worker: Worker::start(path, options), lease: options.lease }
+    }
+
+    /// Blocks until the queued work is done and the files are released. Later operations fail.
+    pub fn close(&self) {
+        self.worker.stop();
+    }
+}
+
+impl Store for SqliteStore {
+    fn acquire(&self, lease: Lease) -> Stored<'_, Option<u64>> {
+        self.worker.submit(Access::Write, move |tables| tables.acquire(&lease))
+    }
+
+    fn renew(&self, leases: Vec<Lease>) -> Stored<'_, Renewal> {
+        let leases = Arc::new(leases);
+        let surveyed = Arc::clone(&leases);
+        // Most rounds have nothing to write, and so need not take the write lock from other processes.
+        let survey = self.worker.submit(Access::Read, move |tables| tables.renew_without_writing(&surveyed));
+        Box::pin(async move {
+            match survey.await? {
+                Some(renewal) => Ok(renewal),
+                None => self.worker.submit(Access::Write, move |tables| tables.renew(&leases)).await,
+            }
+        })
+    }
+
+    fn release(&self, lease: Lease) -> Stored<'_, ()> {
+        self.worker.submit(Access::Write, move |tables| tables.release(&lease))
+    }
+
+    fn append(&self, append: Append) -> Stored<'_, bool> {
+        let access = if append.durable { Access::DurableWrite } else { Access::Write };
+        self.worker.submit(access, move |tables| tables.append(&append))
+    }
+
+    fn read(&self, session_id: String, after: u64) -> Stored<'_, Option<StoredSession>> {
+        self.worker.submit(Access::Read, move |tables| tables.read(&session_id, after))
+    }
+
+    fn list(&self, query: StoreQuery) -> Stored<'_, SessionPage> {
+        match query.after::<String>() {
+            Ok(after) => self.worker.submit(Access::Read, move |tables| tables.list(&query, after.as_deref())),
+            Err(error) => Box::pin(ready(Err(error))),
+        }
+    }
+
+    fn pending(&self, query: StoreQuery) -> Stored<'_, StoredWaitPage> {
+        match query.after() {
+            Ok(after) => self.worker.submit(Access::Read, move |tables| tables.pending(&query, after.as_ref())),
+            Err(error) => Box::pin(ready(Err(error))),
+        }
+    }
+
+    fn request(&self, session_id: String, request: String) -> Stored<'_, bool> {
+        self.worker.submit(Access::Write, move |tables| tables.request(&session_id, &request))
+    }
+
+    fn delete(&self, lease: Lease) -> Stored<'_, bool> {
+        self.worker.submit(Access::Write, move |tables| tables.delete(&lease))
+    }
+
+    fn poll_interval(&self) -> Option<Duration> {
+        Some((self.lease / 3).clamp(Duration::from_millis(1), POLL_INTERVAL))
+    }
+}
+
+/// SQLite's integers are signed.
+fn signed(value: impl TryInto<i64>) -> i64 {
+    value.try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,134 @@
+//! Opens the file, and makes or checks its tables.
+
+use super::{Fault, Outcome};
+use crate::protocol::SessionStatus;
+use rusqlite::config::DbConfig;
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, TransactionBehavior};
+use serde::Deserialize;
+use serde::de::value::StrDeserializer;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+/// Kept in the file as `user_version`.
+pub(super) const VERSION: i64 = 1;
+/// How long to wait for another process's lock.
+pub(super) const LOCK_WAIT: Duration = Duration::from_secs(5);
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"rspl");
+
+/// Nothing is written until the file is known to be empty or ours.
+pub(super) fn connect(path: &Path, create: bool) -> Outcome<Connection> {
+    let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    if path.is_dir() {
+        return Err(Fault::Folder);
+    } else if fs::metadata(path).is_ok_and(|file| file.len() == 1) {
+        // SQLite takes any file of one byte for an empty one, and would write over it.
+        return Err(Fault::Foreign);
+    } else if create {
+        flags |= OpenFlags::SQLITE_OPEN_CREATE;
+        path.parent().map(fs::create_dir_all).transpose()?;
+    } else if !path.try_exists()? {
+        return Err(Fault::Missing);
+    }
+    let mut sql = Connection::open_with_flags(path, flags)?;
+    // SQLite's own handler backs off to 100 ms, and would starve beside a process that writes all the time.
+    let mut waiting_since = Instant::now();
+    sql.busy_handler(Some(move |attempts| {
+        if attempts == 0 {
+            waiting_since = Instant::now();
+        }
+        pause_for_lock(waiting_since)
+    }))?;
+
+    // Closing would otherwise fold someone else's write-ahead log into a file that we refuse.
+    sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, beside(path, "-wal").exists())?;
+    let blank = is_blank(&sql)?;
+    if blank && !create {
+        return Err(Fault::Foreign);
+    }
+    sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+
+    use_wal(&sql)?;
+    sql.set_prepared_statement_cache_capacity(48);
+    sql.execute_batch(
+        "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;
+         PRAGMA journal_size_limit = 16777216",
+    )?;
+    if blank {
+        let transaction = sql.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        // Another process may have got here first.
+        if is_blank(&transaction)? {
+            transaction.execute_batch(include_str!("schema.sql"))?;
+            transaction
+                .execute_batch(&format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}"))?;
+        }
+        transaction.commit()?;
+    }
+    Ok(sql)
+}
+
+/// For each transaction, since a newer runspool may migrate the file while this one has it open.
+pub(super) fn check_version(sql: &Connection) -> Outcome<()> {
+    match sql.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))? {
+        VERSION => Ok(()),
+        version => Err(Fault::Newer(version)),
+    }
+}
+
+/// A path next to the real file, so that processes which reach it through different links agree.
+pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()).into_os_string();
+    name.push(suffix);
+    name.into()
+}
+
+/// False for a store of this version. Anything else is refused.
+fn is_blank(sql: &Connection) -> Outcome<bool> {
+    let query = "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema)
+                 FROM pragma_application_id, pragma_user_version";
+    match sql.query_row(query, [], |row| row.try_into())? {
+        (0, 0, false) => Ok(true),
+        (APPLICATION_ID, VERSION, _) => Ok(false),
+        (APPLICATION_ID, version, _) if version > VERSION => Err(Fault::Newer(version)),
+        _ => Err(Fault::Foreign),
+    }
+}
+
+/// The switch upgrades a read lock, for which SQLite does not call the busy handler.
+fn use_wal(sql: &Connection) -> rusqlite::Result<()> {
+    let started = Instant::now();
+    loop {
+        match sql.query_row("PRAGMA journal_mode = WAL", [], |_| Ok(())) {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && pause_for_lock(started) => {}
+            outcome => return outcome,
+        }
+    }
+}
+
+/// Whether to try again.
+fn pause_for_lock(waiting_since: Instant) -> bool {
+    thread::sleep(Duration::from_millis(1));
+    waiting_since.elapsed() < LOCK_WAIT
+}
+
+impl ToSql for SessionStatus {
+    fn to_sql(&self, target: Assign<'_>) -> rusqlite::Result<()> {
+        let name = match self {
+            Self::Idle => "idle",
+            // A crash is never stored: it is a running session with no live holder.
+            Self::Running | Self::Crashed => "running",
+            Self::Failed => "failed",
+            Self::Succeeded => "succeeded",
+            Self::WaitingForUser => "waiting_for_user",
+            Self::Interrupted => "interrupted",
+        };
+        name.to_sql(target)
+    }
+}
+
+impl FromSql for SessionStatus {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        Self::deserialize(StrDeserializer::<serde::de::value::Error>::new(value.as_str()?)).map_err(FromSqlError::other)
+    }
+}

@@ -1,0 +1,183 @@
+//! The store's thread. It commits all the writes that are queued as one transaction.
+
+use super::{Fault, Holders, Outcome, SqliteOptions, Tables, schema, signed};
+use crate::protocol::{Error, Result};
+use crate::store::{Stored, now};
+use rusqlite::{Connection, ErrorCode};
+use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Mutex, PoisonError};
+use std::{iter, slice, thread};
+use tokio::sync::oneshot;
+
+/// Bounds how long other processes wait for the write lock.
+const MAX_BATCH: usize = 1024;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    Read,
+    Write,
+    /// Its commit syncs the write-ahead log, and with it every commit before.
+    DurableWrite,
+}
+
+/// An operation and its caller. It is run again if its transaction is rolled back for another's sake.
+trait Job: Send {
+    fn access(&self) -> Access;
+    fn run(&mut self, tables: &Tables) -> Outcome<()>;
+    fn settle(self: Box<Self>, failure: Option<Error>);
+}
+
+struct Call<T, F> {
+    access: Access,
+    operation: F,
+    value: Option<T>,
+    reply: oneshot::Sender<Result<T>>,
+}
+
+impl<T: Send, F: Fn(&Tables) -> Outcome<T> + Send> Job for Call<T, F> {
+    fn access(&self) -> Access {
+        self.access
+    }
+
+    fn run(&mut self, tables: &Tables) -> Outcome<()> {
+        self.value = Some((self.operation)(tables)?);
+        Ok(())
+    }
+
+    fn settle(self: Box<Self>, failure: Option<Error>) {
+        if let Some(result) = failure.map(Err).or(self.value.map(Ok)) {
+            let _ = self.reply.send(result);
+        }
+    }
+}
+
+pub(super) struct Worker {
+    queue: Mutex<Option<Sender<Box<dyn Job>>>>,
+    thread: Mutex<Option<thread::JoinHandle<()>>>,
+    /// What callers are told when there is no thread to answer them.
+    gone: Error,
+}
+
+impl Worker {
+    pub fn start(path: PathBuf, options: SqliteOptions) -> Self {
+        let (queue, jobs) = channel();
+        let file = path.clone();
+        let spawned = thread::Builder::new().name("runspool-sqlite".into()).spawn(move || serve(file, options, &jobs));
+        let (thread, gone) = match spawned {
+            Ok(thread) => (Some(thread), Fault::Closed),
+            Err(error) => (None, Fault::Io(error)),
+        };
+        Self { queue: Mutex::new(Some(queue)), thread: Mutex::new(thread), gone: gone.explain(&path) }
+    }
+
+    /// Queues the operation now, whether or not its result is awaited.
+    pub fn submit<T: Send + 'static>(
+        &self,
+        access: Access,
+        operation: impl Fn(&Tables) -> Outcome<T> + Send + 'static,
+    ) -> Stored<'_, T> {
+        let (reply, result) = oneshot::channel();
+        if let Some(queue) = &*self.queue.lock().unwrap_or_else(PoisonError::into_inner) {
+            let _ = queue.send(Box::new(Call { access, operation, value: None, reply }));
+        }
+        Box::pin(async { result.await.unwrap_or_else(|_| Err(self.gone.clone())) })
+    }
+
+    pub fn stop(&self) {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner).take();
+        // Held through the join, so that a second caller waits too.
+        let mut thread = self.thread.lock().unwrap_or_else(PoisonError::into_inner);
+        let _ = thread.take().map(thread::JoinHandle::join);
+    }
+}
+
+fn serve(path: PathBuf, options: SqliteOptions, jobs: &Receiver<Box<dyn Job>>) {
+    let mut database = Database { path, options, sql: None, holders: None, syncs: false };
+    // A failure here comes up again for the first operation, which has someone to tell.
+    database.sql = schema::connect(&database.path, options.create).ok();
+    while let Ok(first) = jobs.recv() {
+        let (reads, writes): (Vec<_>, Vec<_>) =
+            iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH).partition(|job| job.access() == Access::Read);
+        // Reads go apart, so that they work while another process has the write lock.
+        database.perform(writes);
+        database.perform(reads);
+    }
+    if let Some(sql) = &database.sql {
+        let _ = sql.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
+    }
+}
+
+struct Database {
+    path: PathBuf,
+    options: SqliteOptions,
+    sql: Option<Connection>,
+    holders: Option<Holders>,
+    /// Whether the connection is set to sync each commit.
+    syncs: bool,
+}
+
+impl Database {
+    fn perform(&mut self, mut batch: Vec<Box<dyn Job>>) {
+        if batch.is_empty() {
+            return;
+        }
+        match self.transact(&mut batch) {
+            // Trying each alone on failure spares every other batch a savepoint for each operation.
+            Ok(Err(_)) if batch.len() > 1 => self.perform_singly(batch),
+            outcome => {
+                let failure = outcome.flatten().err().map(|fault| self.report(&fault));
+                batch.into_iter().for_each(|job| job.settle(failure.clone()));
+            }
+        }
+    }
+
+    fn perform_singly(&mut self, batch: Vec<Box<dyn Job>>) {
+        // Once a transaction cannot begin, the rest do not each wait for the lock in turn.
+        let mut blocked = None;
+        for mut job in batch {
+            let failure = blocked.clone().or_else(|| match self.transact(slice::from_mut(&mut job)) {
+                Ok(outcome) => outcome.err().map(|fault| self.report(&fault)),
+                Err(fault) => Some(blocked.insert(self.report(&fault)).clone()),
+            });
+            job.settle(failure);
+        }
+    }
+
+    /// The outer fault is the file's: no transaction began. The inner one may be any one job's.
+    fn transact(&mut self, batch: &mut [Box<dyn Job>]) -> Outcome<Outcome<()>> {
+        let sql = match &mut self.sql {
+            Some(sql) => sql,
+            closed => {
+                self.syncs = false;
+                closed.insert(schema::connect(&self.path, self.options.create)?)
+            }
+        };
+        let holders = self.holders.get_or_insert_with(|| Holders::new(schema::beside(&self.path, "-holders")));
+        let writes = batch.iter().any(|job| job.access() != Access::Read);
+        let durable = batch.iter().any(|job| job.access() == Access::DurableWrite);
+        if writes && durable != self.syncs {
+            sql.execute_batch(if durable { "PRAGMA synchronous = FULL" } else { "PRAGMA synchronous = NORMAL" })?;
+            self.syncs = durable;
+        }
+        let execute = |statement| sql.prepare_cached(statement)?.execute([]).map(drop);
+
+        execute(if writes { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
+        let tables = Tables { sql, holders, now: signed(now()), lease: signed(self.options.lease.as_millis()) };
+        let outcome = schema::check_version(sql)
+            .and_then(|()| batch.iter_mut().try_for_each(|job| job.run(&tables)))
+            .and_then(|()| Ok(execute("COMMIT")?));
+        if !sql.is_autocommit() && execute("ROLLBACK").is_err() {
+            self.sql = None;
+        }
+        Ok(outcome)
+    }
+
+    fn report(&mut self, fault: &Fault) -> Error {
+        // A connection that was opened read-only stays so after the file's permissions are mended.
+        if fault.sqlite_code() == Some(ErrorCode::ReadOnly) {
+            self.sql = None;
+        }
+        fault.explain(&self.path)
+    }
+}
