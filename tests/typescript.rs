@@ -29,6 +29,14 @@ impl TypeVisitor for Declarations {
 #[test]
 fn the_committed_types_match_the_rust_ones() {
     let mut all = Declarations { config: Config::new().with_large_int("number"), by_name: BTreeMap::new() };
+    all.visit::<runspool::builtin::DefinitionFile>();
+    all.visit::<runspool::builtin::EvaluatorStats>();
+    all.visit::<runspool::builtin::Finding>();
+    all.visit::<runspool::builtin::MemoryList>();
+    all.visit::<runspool::builtin::MemoryLookup>();
+    all.visit::<runspool::builtin::NotebookEntry>();
+    all.visit::<runspool::builtin::Recalled>();
+    all.visit::<runspool::builtin::ToolCallSample>();
     all.visit::<runspool::protocol::ModelRequest>();
     all.visit::<runspool::protocol::Error>();
     all.visit::<runspool::protocol::Outcome>();

@@ -35,6 +35,19 @@ export type Conclusion = { "status": "succeeded", answer: string, structured: bo
 export type ContentBlock = { "type": "text", text: string, } | { "type": "thinking", text: string, provider_data?: JsonValue, } | { "type": "image" } & Media | { "type": "file" } & Media | { "type": "tool_use", id: string, name: string, input: { [key in string]: JsonValue }, provider_data?: JsonValue, } | { "type": "tool_result", tool_use_id: string, content: Array<ContentBlock>, is_error?: boolean, };
 
 /**
+ * A sub-agent as its file defines it.
+ */
+export type DefinitionFile = { name: string, description: string, systemPrompt: string,
+/**
+ * Names of the parent's tools, with `*` as a wildcard.
+ */
+tools: Array<string>, maxIterations?: number, strategy?: 'react' | 'plan-solve' | 'fusion' | 'orchestrator',
+/**
+ * A JSON Schema, not yet compiled.
+ */
+output?: { [key in string]: JsonValue }, };
+
+/**
  * Why something failed. Later releases add codes.
  */
 export type ErrorCode = "rate_limited" | "server_error" | "network" | "timeout" | "bad_stream" | "auth" | "quota" | "bad_request" | "context_overflow" | "truncated" | "content_filter" | "max_iterations" | "budget_exceeded" | "invalid_output" | "input_rejected" | "hook_failed" | "replay_diverged" | "session_busy" | "session_not_found" | "session_waiting" | "not_pending" | "superseded" | "storage" | "cancelled" | "invalid_argument" | "limit_exceeded" | "internal";
@@ -61,6 +74,28 @@ attempts?: number,
 cause?: number, };
 
 /**
+ * How all tool calls went, and those of each tool.
+ */
+export type EvaluatorStats = { perTool: { [key in string]: ToolStats }, totalCalls: number, successes: number, failures: number,
+/**
+ * From 0 to 1.
+ */
+successRate: number, avgLatencyMs: number,
+/**
+ * Percentiles are at most 2% too high.
+ */
+p50LatencyMs: number, p99LatencyMs: number, errors: { [key in ToolErrorCode]?: number }, };
+
+/**
+ * An entry as the notebook keeps it.
+ */
+export type Finding = { id: string,
+/**
+ * How often it was added.
+ */
+count: number, category: string, description: string, cause: string, suggestion: string, sessionId?: string, };
+
+/**
  * Settings of a model call. A hook's are laid over the agent's, and the agent's over the provider's.
  */
 export type GenerateOptions = { temperature?: number, topP?: number,
@@ -84,6 +119,25 @@ export type Lease = { sessionId: string, token: string, };
 export type Media = { mime: string, data?: string, url?: string, name?: string, };
 
 /**
+ * Something worth knowing in a later run.
+ */
+export type Memory = { name: string, description: string,
+/**
+ * Markdown. It reads back with `\n` for line ends, and without blank lines before it or space after it.
+ */
+content: string, };
+
+/**
+ * Memories, and a warning for each file that needs a person's attention.
+ */
+export type MemoryList = { memories: Array<Memory>, warnings: Array<string>, };
+
+/**
+ * A memory if there is one, and a warning for each file that needs a person's attention.
+ */
+export type MemoryLookup = { memory?: Memory, warnings: Array<string>, };
+
+/**
  * One turn of a conversation. A tool's result is a 'tool' message that follows its call directly.
  */
 export type Message = { role: Role, content: Array<ContentBlock>, id?: string,
@@ -101,12 +155,30 @@ export type ModelRequest = { model: string, system: string | null, messages: Arr
  */
 output?: { [key in string]: JsonValue }, };
 
+/**
+ * A mistake, and how to avoid it.
+ */
+export type NotebookEntry = { category: string, description: string, cause: string, suggestion: string, sessionId?: string, };
+
 export type Outcome = { conclusion: Conclusion, partialAnswer: string, stats: RunStats, plan?: Array<PlanStep>, messages: Array<Message>, };
 
 /**
  * A step of a plan, or an orchestrator's job.
  */
 export type PlanStep = { id: string, description: string, status: StepStatus, };
+
+/**
+ * What to add to a system prompt.
+ */
+export type Recalled = {
+/**
+ * Absent if no note is relevant.
+ */
+text?: string,
+/**
+ * What could not be read.
+ */
+warnings: Array<string>, };
 
 /**
  * What `renew` found.
@@ -231,9 +303,23 @@ export type TokenUsage = { promptTokens: number, completionTokens: number, total
 export type ToolCall = { id: string, name: string, args: { [key in string]: JsonValue }, };
 
 /**
+ * One finished tool call.
+ */
+export type ToolCallSample = { toolName: string, success: boolean,
+/**
+ * A failure without one counts as `execution_failure`.
+ */
+errorCode?: ToolErrorCode, durationMs: number, };
+
+/**
  * Whether the model may, must or must not call a tool.
  */
 export type ToolChoice = "auto" | "none" | "required" | { name: string, };
+
+/**
+ * Why a tool call gave the model an error.
+ */
+export type ToolErrorCode = "unknown_tool" | "invalid_arguments" | "denied" | "execution_failure" | "timeout" | "cancelled";
 
 /**
  * A tool as a model sees it.
@@ -243,6 +329,19 @@ export type ToolSpec = { name: string, description: string,
  * JSON Schema.
  */
 parameters: { [key in string]: JsonValue }, };
+
+/**
+ * How some tool calls went. With no calls, each figure is 0.
+ */
+export type ToolStats = { totalCalls: number, successes: number, failures: number,
+/**
+ * From 0 to 1.
+ */
+successRate: number, avgLatencyMs: number,
+/**
+ * Percentiles are at most 2% too high.
+ */
+p50LatencyMs: number, p99LatencyMs: number, errors: { [key in ToolErrorCode]?: number }, };
 
 /**
  * Something that a run needs a person to decide.

@@ -22,6 +22,9 @@ pub const STREAM_EVENT: Limit = Limit { name: "stream event size", max: 16 * MIB
 pub const TOOL_ARGUMENTS: Limit = Limit { name: "tool arguments size", max: 8 * MIB, unit: "bytes" };
 pub const DECISION: Limit = Limit { name: "decision size", max: 16 * MIB, unit: "bytes" };
 pub const DEFINITION_FILE: Limit = Limit { name: "definition file size", max: MIB, unit: "bytes" };
+pub const MEMORY_FILE: Limit = Limit { name: "memory file size", max: MIB, unit: "bytes" };
+pub const NOTEBOOK_ENTRY: Limit = Limit { name: "notebook entry size", max: MIB / 16, unit: "bytes" };
+pub const NOTEBOOK_FILE: Limit = Limit { name: "notebook size", max: 64 * MIB, unit: "bytes" };
 pub const CALLS_PER_REPLY: Limit = Limit { name: "calls in one reply", max: 256, unit: "calls" };
 pub const ID_LENGTH: Limit = Limit { name: "id length", max: 512, unit: "bytes" };
 /// Far enough below serde_json's 128 that a record which wraps such a value can always be read back.

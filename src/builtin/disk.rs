@@ -1,0 +1,133 @@
+//! Reading and writing the files of the built-ins, with errors that name the file.
+
+use crate::protocol::{Error, ErrorCode, Result, limits::Limit};
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind, Read, Write},
+    path::{Path, PathBuf},
+};
+use uuid::Uuid;
+
+/// A path as a message shows it: file names may hold terminal escapes.
+pub fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy())
+}
+
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
+pub fn failure(verb: &str, path: &Path, cause: io::Error) -> Error {
+    ErrorCode::Storage.error(format!("Could not {verb} {}: {cause}. Check the path and its permissions.", shown(path)))
+}
+
+/// The error for a mistake in a file that a person can mend.
+pub fn mistake(path: &Path, line: usize, problem: &str) -> Error {
+    ErrorCode::InvalidArgument.error(format!("{}, line {line}: {}", shown(path), printable(problem)))
+}
+
+pub fn check_version(path: &Path, found: u64, known: u64) -> Result<()> {
+    if found <= known {
+        return Ok(());
+    }
+    Err(ErrorCode::Storage.error(format!(
+        "{} has format version {found}, and this release reads up to version {known}. Upgrade runspool.",
+        shown(path)
+    )))
+}
+
+/// What is in `dir`, sorted, without hidden files. `None` if there is no such folder.
+pub fn list(dir: &Path) -> Result<Option<Vec<PathBuf>>> {
+    let entries = fs::read_dir(dir).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = match entries {
+        Ok(paths) => paths,
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+        Err(cause) => return Err(failure("read the folder", dir, cause)),
+    };
+    paths.retain(|path| !stem(path).starts_with('.'));
+    paths.sort();
+    Ok(Some(paths))
+}
+
+pub fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub fn is_markdown(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    (extension.eq_ignore_ascii_case("md") || extension.eq_ignore_ascii_case("markdown")) && !path.is_dir()
+}
+
+/// Whether the name is taken, if only by a broken link. In doubt it is, so that nothing is overwritten.
+pub fn exists(path: &Path) -> bool {
+    !matches!(path.symlink_metadata(), Err(cause) if cause.kind() == ErrorKind::NotFound)
+}
+
+/// A file's text, from UTF-8 or, after a byte order mark, UTF-16.
+pub fn read_text(path: &Path, limit: Limit) -> Result<String> {
+    let bytes = read_at_most(path, limit.max as u64 + 1).map_err(|cause| failure("read", path, cause))?;
+    limit.check(&shown(path), bytes.len())?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let line_of = |c| text.split('\n').position(|line| line.contains(c)).map(|index| index + 1);
+    if malformed {
+        let line = line_of('\u{fffd}').unwrap_or(1);
+        return Err(mistake(path, line, "this is not UTF-8 text. Save the file as UTF-8."));
+    }
+    if let Some(line) = line_of('\0') {
+        return Err(mistake(path, line, "there is a NUL character. Take it out, or save the file as UTF-8."));
+    }
+    Ok(text.into_owned())
+}
+
+fn read_at_most(path: &Path, max: u64) -> io::Result<Vec<u8>> {
+    // Opening a named pipe would block for ever.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    File::open(path)?.take(max).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// The sole right, among all threads and processes, to change a folder. Readers need none.
+pub struct Writer {
+    _lock: File,
+}
+
+impl Writer {
+    /// Makes the folder if need be, and waits for its turn. The system frees the lock of a process that dies.
+    pub fn lock(dir: &Path) -> Result<Self> {
+        fs::create_dir_all(dir).map_err(|cause| failure("make the folder", dir, cause))?;
+        let path = dir.join(".lock");
+        let file = File::options().create(true).truncate(false).write(true).open(&path);
+        file.and_then(|file| file.lock().map(|()| Self { _lock: file })).map_err(|cause| failure("lock", &path, cause))
+    }
+
+    /// A reader, or a crash, sees the old text or the new, never a part.
+    pub fn replace(&self, path: &Path, text: &str) -> Result<()> {
+        // A link that a person made stays a link.
+        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let draft = target.with_file_name(format!(".{}.tmp", Uuid::new_v4().simple()));
+        write_then_rename(&draft, &target, text).map_err(|cause| {
+            let _ = fs::remove_file(&draft);
+            failure("write", path, cause)
+        })
+    }
+
+    pub fn remove(&self, path: &Path) -> Result<()> {
+        fs::remove_file(path).map_err(|cause| failure("remove", path, cause))
+    }
+}
+
+fn write_then_rename(draft: &Path, target: &Path, text: &str) -> io::Result<()> {
+    let mut file = File::create_new(draft)?;
+    if let Ok(old) = target.metadata() {
+        file.set_permissions(old.permissions())?;
+    }
+    file.write_all(text.as_bytes())?;
+    file.sync_all()?;
+    fs::rename(draft, target)?;
+    // Makes the rename survive a power cut, on the systems that can sync a folder.
+    let _ = target.parent().map(|dir| File::open(dir)?.sync_all());
+    Ok(())
+}
