@@ -1,0 +1,193 @@
+//! Chat Completions replies.
+
+use super::{
+    Grammar,
+    draft::{Draft, Kind},
+};
+use crate::{
+    protocol::{Dict, Ending, Result},
+    provider::{
+        Failure,
+        json::{fields, parse},
+    },
+};
+use serde_json::{Value, json};
+use std::mem::take;
+
+fields! {
+    Chunk { choices, usage, model, error, object }
+    Choice { index, delta, message, finish_reason, usage, error }
+    Said { content, refusal, reasoning_content, reasoning, reasoning_details, tool_calls }
+    Part { r#type, text, thinking }
+    CallPiece { index, id, function, extra_content }
+    Function { name, arguments }
+}
+
+#[derive(Default)]
+pub struct Chat {
+    text: Option<usize>,
+    thinking: Option<usize>,
+    /// The field that brought the thinking, and so takes it back.
+    thinking_field: Option<&'static str>,
+    details: Vec<Dict>,
+    /// Each call's `index` on the wire, and its place in the draft.
+    calls: Vec<(Option<u64>, usize)>,
+}
+
+impl Grammar for Chat {
+    fn event(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure> {
+        self.chunk(json, false, draft)
+    }
+
+    fn document(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure> {
+        self.chunk(json, true, draft)
+    }
+
+    fn finish(&mut self, draft: &mut Draft) {
+        if let Some(at) = self.thinking
+            && (self.thinking_field.is_some() || !self.details.is_empty())
+        {
+            draft.attach(at, json!({ "field": self.thinking_field, "details": take(&mut self.details) }));
+        }
+        draft.blocks.sort_by_key(|block| block.kind);
+    }
+}
+
+impl Chat {
+    fn chunk(&mut self, json: &str, is_whole: bool, draft: &mut Draft) -> Result<(), Failure> {
+        let chunk: Chunk = parse(json)?;
+        if chunk.error.is_filled() || chunk.object.text() == "error" {
+            return Err(Failure::reported(None, json));
+        }
+        draft.note_model(chunk.model);
+        for raw in chunk.choices.items() {
+            let choice: Choice = raw.object()?;
+            if choice.index.number().is_some_and(|index| index > 0) {
+                continue;
+            }
+            if choice.error.is_filled() {
+                return Err(Failure::reported(None, raw.raw()));
+            }
+            // In a stream, a `message` repeats the deltas unless there were none.
+            let is_message =
+                choice.message.is_object() && (is_whole || (!choice.delta.is_filled() && draft.blocks.is_empty()));
+            self.said(if is_message { choice.message } else { choice.delta }.object()?, is_message, draft)?;
+            draft.note_usage(choice.usage)?;
+            draft.end_for(&choice.finish_reason.text())?;
+            if is_whole && is_message && !draft.has_ended() {
+                draft.end(Ending::Complete, "stop");
+            }
+        }
+        Ok(draft.note_usage(chunk.usage)?)
+    }
+
+    fn said(&mut self, said: Said, is_message: bool, draft: &mut Draft) -> Result<()> {
+        if said.reasoning_content.is_filled() {
+            self.thinking_field = Some("reasoning_content");
+            self.think(&said.reasoning_content.text(), draft)?;
+        } else if said.reasoning.is_filled() && *self.thinking_field.get_or_insert("reasoning") == "reasoning" {
+            self.think(&said.reasoning.text(), draft)?;
+        }
+        for detail in said.reasoning_details.items().into_iter().filter(|detail| detail.is_object()) {
+            draft.open_once(&mut self.thinking, Kind::Thinking)?;
+            if let Value::Object(detail) = draft.opaque(detail)? {
+                self.add_detail(detail, draft)?;
+            }
+        }
+
+        self.say(&said.content.text(), draft)?;
+        for part in said.content.items() {
+            self.say(&part.text(), draft)?;
+            let part: Part = part.object()?;
+            match &*part.r#type.text() {
+                "text" | "" => self.say(&part.text.text(), draft)?,
+                "thinking" => {
+                    self.think(&part.thinking.text(), draft)?;
+                    for inner in part.thinking.items() {
+                        self.think(&inner.object::<Part>()?.text.text(), draft)?;
+                    }
+                }
+                _ => {}
+            }
+        }
+        let refusal = said.refusal.text();
+        draft.refused |= !refusal.trim().is_empty();
+        self.say(&refusal, draft)?;
+
+        for piece in said.tool_calls.items() {
+            self.call_piece(piece.object()?, is_message, draft)?;
+        }
+        Ok(())
+    }
+
+    fn say(&mut self, text: &str, draft: &mut Draft) -> Result<()> {
+        draft.append_to(&mut self.text, Kind::Text, text)
+    }
+
+    fn think(&mut self, text: &str, draft: &mut Draft) -> Result<()> {
+        draft.append_to(&mut self.thinking, Kind::Thinking, text)
+    }
+
+    /// OpenRouter streams one detail in fragments, and its signature covers their joined text.
+    fn add_detail(&mut self, detail: Dict, draft: &mut Draft) -> Result<()> {
+        let is_blank = |value: &Value| value.is_null() || value == "";
+        let continued = self.details.last_mut().filter(|last| {
+            let agree =
+                |key| last.get(key).zip(detail.get(key)).is_none_or(|(a, b)| a == b || is_blank(a) || is_blank(b));
+            matches!(last.get("type").and_then(Value::as_str), Some("reasoning.text" | "reasoning.summary"))
+                && last.get("signature").is_none_or(is_blank)
+                && ["type", "index", "id"].into_iter().all(agree)
+        });
+        let Some(last) = continued else {
+            self.details.push(detail);
+            return draft.charge(size_of::<Dict>());
+        };
+        for (key, value) in detail.into_iter().filter(|(_, value)| !is_blank(value)) {
+            match (last.get_mut(&key), &value) {
+                (Some(Value::String(text)), Value::String(more)) if key == "text" || key == "summary" => *text += more,
+                _ => drop(last.insert(key, value)),
+            }
+        }
+        Ok(())
+    }
+
+    fn call_piece(&mut self, piece: CallPiece, is_whole: bool, draft: &mut Draft) -> Result<()> {
+        let function: Function = piece.function.object()?;
+        let (index, id, name) = (piece.index.number(), piece.id.text(), function.name.text());
+        let arguments = function.arguments.text_or_json();
+        if [&id, &name, &arguments].iter().all(|text| text.is_empty()) && !piece.extra_content.is_filled() {
+            return Ok(());
+        }
+        let at = match self.call_joined(index, &id, &name, draft).filter(|_| !is_whole) {
+            Some(at) => at,
+            None => {
+                let at = draft.open_call()?;
+                self.calls.push((index, at));
+                at
+            }
+        };
+        draft.label(at, &id, &name)?;
+        draft.append(at, &arguments)?;
+        if piece.extra_content.is_filled() {
+            let extra_content = draft.opaque(piece.extra_content)?;
+            draft.attach(at, json!({ "extra_content": extra_content }));
+        }
+        Ok(())
+    }
+
+    /// The call that a piece belongs to, or none if it opens one.
+    fn call_joined(&self, index: Option<u64>, id: &str, name: &str, draft: &Draft) -> Option<usize> {
+        let at_index = self.calls.iter().rev().filter(|(seen, _)| index.is_none() || *seen == index);
+        let mut calls = at_index.filter_map(|(_, at)| Some((*at, draft.blocks.get(*at)?))).peekable();
+        let (at, latest) = *calls.peek()?;
+        match (id.trim().is_empty(), name.trim().is_empty()) {
+            (true, true) => Some(at),
+            // Without ids, only another name tells that a call is another.
+            (true, false) => (latest.name == name || latest.name.is_empty()).then_some(at),
+            (false, false) => (latest.id == id || (latest.id.is_empty() && latest.name.is_empty())).then_some(at),
+            (false, true) => {
+                calls.find(|(_, call)| call.id == id).map(|(at, _)| at).or(latest.id.is_empty().then_some(at))
+            }
+        }
+    }
+}

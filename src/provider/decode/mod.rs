@@ -1,0 +1,150 @@
+//! From a response's bytes to a reply. No I/O and no clock.
+
+mod chat;
+mod draft;
+mod events;
+mod messages;
+mod responses;
+mod surrogates;
+
+use super::{Api, Failure, Provenance};
+use crate::protocol::{Delta, ErrorCode, Reply, Result, limits};
+use bytes::Bytes;
+use draft::Draft;
+use events::Events;
+use surrogates::Surrogates;
+
+/// How far a reply has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Open,
+    /// The reply is whole, but its usage may still come.
+    Ended,
+    /// The server has said its last.
+    Closed,
+}
+
+/// What one API's JSON means.
+trait Grammar: Send {
+    /// Reads one event of a stream.
+    fn event(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure>;
+    /// Reads a whole reply from a server that ignored `stream`.
+    fn document(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure>;
+    /// Puts into the draft what was held back until the end.
+    fn finish(&mut self, _draft: &mut Draft) {}
+}
+
+/// Told by the first byte that is not blank, since proxies mislabel the content type both ways.
+enum Framing {
+    Unknown,
+    Events,
+    Document(Vec<u8>),
+}
+
+/// Decodes the body of one successful response.
+pub struct Decoder {
+    grammar: Box<dyn Grammar>,
+    provenance: Provenance,
+    framing: Framing,
+    events: Events,
+    surrogates: Surrogates,
+    draft: Draft,
+    bytes_read: usize,
+    saw_event: bool,
+}
+
+impl Decoder {
+    /// A decoder for the API that `provenance` names.
+    pub fn new(provenance: Provenance) -> Self {
+        let grammar: Box<dyn Grammar> = match provenance.api {
+            Api::Chat => Box::<chat::Chat>::default(),
+            Api::Messages => Box::<messages::Messages>::default(),
+            Api::Responses => Box::<responses::Responses>::default(),
+        };
+        Self {
+            grammar,
+            provenance,
+            framing: Framing::Unknown,
+            events: Events::new(),
+            surrogates: Surrogates::default(),
+            draft: Draft::default(),
+            bytes_read: 0,
+            saw_event: false,
+        }
+    }
+
+    /// Takes the next bytes, which may be split anywhere. A failure is final.
+    pub fn feed(&mut self, bytes: Bytes) -> Result<(), Failure> {
+        if self.draft.closed {
+            return Ok(());
+        }
+        self.bytes_read = self.bytes_read.saturating_add(bytes.len());
+        limits::STREAM.check("The model's stream", self.bytes_read)?;
+
+        let mut content = bytes.clone();
+        if let Framing::Unknown = self.framing {
+            let is_padding = |byte: &u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
+            if let Some(start) = bytes.iter().position(|byte| !is_padding(byte)) {
+                content = bytes.slice(start..);
+                self.framing = if content.starts_with(b"{") { Framing::Document(Vec::new()) } else { Framing::Events };
+            }
+        }
+        if let Framing::Document(document) = &mut self.framing {
+            limits::REPLY.check("The model's reply", document.len() + content.len())?;
+            document.extend_from_slice(&content);
+            return Ok(());
+        }
+        self.events.push(bytes);
+        while !self.draft.closed
+            && let Some(event) = self.events.next()?
+        {
+            self.event(event.event.as_deref().unwrap_or_default(), event.data.as_deref().unwrap_or_default().trim())?;
+        }
+        Ok(())
+    }
+
+    fn event(&mut self, name: &str, data: &str) -> Result<(), Failure> {
+        self.saw_event = true;
+        if name == "error" {
+            return Err(Failure::reported(None, data));
+        }
+        if data == "[DONE]" {
+            self.draft.closed = true;
+        } else if data.starts_with('{') {
+            self.grammar.event(&self.surrogates.mend(data), &mut self.draft)?;
+        } else if matches!(name, "" | "message") && !matches!(data, "" | "null") {
+            // Skipping it might lose a part of the answer. Under a name of its own it is an unknown event.
+            let message = "The model server sent an event that is not a JSON object. Check any proxy on the way.";
+            return Err(Failure::quoting(ErrorCode::BadStream.error(message), data));
+        }
+        Ok(())
+    }
+
+    /// The deltas decoded since the last call.
+    pub fn take_deltas(&mut self) -> Vec<Delta> {
+        std::mem::take(&mut self.draft.deltas)
+    }
+
+    pub(super) fn progress(&self) -> Progress {
+        match (self.draft.closed, self.draft.has_ended()) {
+            (true, _) => Progress::Closed,
+            (false, true) => Progress::Ended,
+            (false, false) => Progress::Open,
+        }
+    }
+
+    /// Ends the body, and gives the reply if it was whole. Deltas may be left to take.
+    pub fn finish(&mut self) -> Result<Reply, Failure> {
+        if let Framing::Document(document) = std::mem::replace(&mut self.framing, Framing::Events) {
+            let json = str::from_utf8(&document).map_err(|_| events::not_utf8())?;
+            self.grammar.document(&self.surrogates.mend(json), &mut self.draft)?;
+        }
+        self.grammar.finish(&mut self.draft);
+        let message = if self.saw_event {
+            "The model's stream closed before its ending. Try again, and check the timeouts of any proxy on the way."
+        } else {
+            "The server's answer holds no model reply. Check `baseURL` and `api`."
+        };
+        self.draft.take_reply(&self.provenance).ok_or_else(|| ErrorCode::BadStream.error(message).into())
+    }
+}

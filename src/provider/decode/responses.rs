@@ -1,0 +1,227 @@
+//! OpenAI Responses replies.
+
+use super::{
+    Grammar,
+    draft::{Draft, Kind, gave_up},
+};
+use crate::{
+    protocol::{Ending, ErrorCode, Result},
+    provider::{
+        Failure,
+        json::{Field, fields, parse},
+    },
+};
+use serde_json::json;
+use std::mem::take;
+
+fields! {
+    Event { r#type, output_index, delta, item, response, error }
+    Response { status, model, usage, output, error, incomplete_details }
+    Incomplete { reason }
+    Item { r#type, content, summary, encrypted_content, call_id, name, arguments }
+    Part { r#type, text, refusal }
+}
+
+/// Deltas are only for display, so they are gathered in a draft of their own, under the same limits.
+#[derive(Default)]
+pub struct Responses {
+    shown: Draft,
+    text: Option<usize>,
+    thinking: Option<usize>,
+    calls: Vec<ShownCall>,
+}
+
+struct ShownCall {
+    output_index: Option<u64>,
+    at: usize,
+    is_done: bool,
+}
+
+impl Grammar for Responses {
+    fn event(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure> {
+        let event: Event = parse(json)?;
+        let output_index = event.output_index.number();
+        match &*event.r#type.text() {
+            "response.output_text.delta" | "response.refusal.delta" => self.show(Kind::Text, &event.delta.text())?,
+            "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
+                self.show(Kind::Thinking, &event.delta.text())?;
+            }
+            "response.function_call_arguments.delta" => {
+                if let Some(call) = self.open_call_at(output_index) {
+                    let at = call.at;
+                    self.shown.append(at, &event.delta.text())?;
+                }
+            }
+            "response.output_item.added" => {
+                let item: Item = event.item.object()?;
+                if item.r#type.text() == "function_call" {
+                    self.show_call(output_index, &item)?;
+                }
+            }
+            "response.output_item.done" => {
+                self.show_missed(output_index, event.item)?;
+                add_item(event.item, draft)?;
+            }
+            "response.created" => draft.note_model(event.response.object::<Response>()?.model),
+            kind @ ("response.completed" | "response.incomplete" | "response.failed") => {
+                self.close(kind.trim_start_matches("response."), event.response.object()?, draft)?;
+            }
+            kind if kind == "error" || event.error.is_filled() => return Err(Failure::reported(None, json)),
+            _ => {}
+        }
+        self.hand_over(draft);
+        Ok(())
+    }
+
+    fn document(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure> {
+        let response: Response = parse(json)?;
+        let status = response.status.text();
+        if response.error.is_filled() || matches!(&*status, "completed" | "incomplete" | "failed") {
+            self.close(&status, response, draft)?;
+        }
+        self.hand_over(draft);
+        Ok(())
+    }
+}
+
+impl Responses {
+    fn hand_over(&mut self, draft: &mut Draft) {
+        draft.deltas.append(&mut self.shown.deltas);
+    }
+
+    fn show(&mut self, kind: Kind, text: &str) -> Result<()> {
+        let place = if kind == Kind::Text { &mut self.text } else { &mut self.thinking };
+        self.shown.append_to(place, kind, text)
+    }
+
+    fn show_call(&mut self, output_index: Option<u64>, item: &Item) -> Result<usize> {
+        let at = self.shown.open_call()?;
+        self.calls.push(ShownCall { output_index, at, is_done: false });
+        self.shown.label(at, &item.call_id.text(), &item.name.text()).map(|()| at)
+    }
+
+    /// The unfinished call at `output_index`, or else the latest one.
+    fn open_call_at(&mut self, output_index: Option<u64>) -> Option<&mut ShownCall> {
+        let open = self.calls.iter_mut().filter(|call| !call.is_done);
+        open.max_by_key(|call| call.output_index == output_index)
+    }
+
+    /// Shows a finished item that came without deltas.
+    fn show_missed(&mut self, output_index: Option<u64>, item: Field) -> Result<()> {
+        let item: Item = item.object()?;
+        match &*item.r#type.text() {
+            "message" if self.text.is_none() => self.show(Kind::Text, &joined(item.content, "")?)?,
+            "reasoning" if self.thinking.is_none() => self.show(Kind::Thinking, &thinking_of(&item)?)?,
+            "function_call" => {
+                if self.open_call_at(output_index).is_none() {
+                    self.show_call(output_index, &item)?;
+                }
+                if let Some(call) = self.open_call_at(output_index) {
+                    call.is_done = true;
+                    let at = call.at;
+                    if self.shown.blocks.get(at).is_some_and(|call| call.text.is_empty()) {
+                        self.shown.append(at, &item.arguments.text_or_json())?;
+                    }
+                }
+            }
+            _ => {}
+        }
+        match &*item.r#type.text() {
+            "message" => self.text = None,
+            "reasoning" => self.thinking = None,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, status: &str, response: Response, draft: &mut Draft) -> Result<(), Failure> {
+        let has_status = |wanted: &str| status == wanted || response.status.text() == wanted;
+        if response.error.is_filled() || has_status("failed") {
+            return Err(Failure::reported(None, response.error.raw()));
+        }
+        let count = |draft: &Draft| {
+            let calls = draft.blocks.iter().filter(|block| matches!(block.kind, Kind::Call(_))).count();
+            (calls, draft.blocks.iter().any(|block| block.kind == Kind::Text))
+        };
+        let lacks = |draft: &Draft, other: &Draft| {
+            let ((calls, has_text), (other_calls, other_has_text)) = (count(draft), count(other));
+            calls < other_calls || (other_has_text && !has_text)
+        };
+
+        // Some servers finish no item, or not every one, and list them only here.
+        let mut listed = Draft::default();
+        response.output.items().into_iter().try_for_each(|item| add_item(item, &mut listed))?;
+        if lacks(draft, &listed) && !lacks(&listed, draft) {
+            if self.shown.blocks.is_empty() {
+                response.output.items().into_iter().try_for_each(|item| self.show_missed(None, item))?;
+            }
+            draft.blocks = take(&mut listed.blocks);
+            draft.refused |= listed.refused;
+        }
+
+        draft.note_model(response.model);
+        draft.note_usage(response.usage)?;
+        draft.closed = true;
+        if has_status("incomplete") {
+            return match &*response.incomplete_details.object::<Incomplete>()?.reason.text() {
+                reason @ ("max_output_tokens" | "max_tokens" | "content_filter") => draft.end_for(reason),
+                "" => draft.end_for("max_output_tokens"),
+                reason => Err(gave_up(reason)),
+            };
+        }
+        if lacks(draft, &self.shown) {
+            let message = "The model's stream ended with a part of the reply unfinished. Try again.";
+            return Err(ErrorCode::BadStream.error(message).into());
+        }
+        draft.end(Ending::Complete, status);
+        Ok(())
+    }
+}
+
+/// Adds a finished item, which has been shown already.
+fn add_item(raw: Field, draft: &mut Draft) -> Result<()> {
+    let item: Item = raw.object()?;
+    let shown = draft.deltas.len();
+    let added = add_blocks(raw, &item, draft);
+    draft.deltas.truncate(shown);
+    added
+}
+
+fn add_blocks(raw: Field, item: &Item, draft: &mut Draft) -> Result<()> {
+    match &*item.r#type.text() {
+        "message" => {
+            for part in item.content.items() {
+                draft.refused |= part.object::<Part>()?.r#type.text() == "refusal";
+            }
+            draft.append_to(&mut None, Kind::Text, &joined(item.content, "")?)
+        }
+        "reasoning" => {
+            let at = draft.open(Kind::Thinking)?;
+            if item.encrypted_content.is_filled() {
+                let whole = draft.opaque(raw)?;
+                draft.attach(at, json!({ "item": whole }));
+            }
+            draft.append(at, &thinking_of(item)?)
+        }
+        "function_call" => {
+            let at = draft.open_call()?;
+            draft.label(at, &item.call_id.text(), &item.name.text())?;
+            draft.append(at, &item.arguments.text_or_json())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn thinking_of(item: &Item) -> Result<String> {
+    joined(if item.summary.is_filled() { item.summary } else { item.content }, "\n\n")
+}
+
+/// The text of a list of parts, or of a plain string.
+fn joined(parts: Field, separator: &str) -> Result<String> {
+    let mut whole = parts.text().into_owned();
+    for part in parts.items() {
+        let Part { text, refusal, .. } = part.object()?;
+        whole.extend([if whole.is_empty() { "" } else { separator }, &text.text(), &refusal.text()]);
+    }
+    Ok(whole)
+}

@@ -1,0 +1,167 @@
+//! Chat Completions requests.
+
+use super::{
+    Encoded, enforced_output,
+    history::{self, Part, ToolResult, Turn},
+    schema, stop_sequences, system_prompt, tool_choice,
+    writer::{UrlOf, Writer, json_text},
+};
+use crate::{
+    protocol::{ContentBlock, Dict, ModelRequest, ToolChoice},
+    provider::{Provenance, target::Target},
+};
+use serde_json::{Value, json};
+
+pub fn encode(target: Target, request: &ModelRequest) -> Encoded {
+    let provenance = Provenance::of(target);
+    let settings = settings(target, request);
+    let mut out = Writer::default();
+    out.object();
+    if !request.tools.is_empty() && !settings.contains_key("tools") {
+        let takes_unions = !target.is_openai() && target.claude_version().is_none();
+        out.list("tools", &request.tools, |out, tool| {
+            out.typed("function").key("function").object();
+            out.field("name", &tool.name).field("description", &tool.description);
+            out.field("parameters", schema::parameters(&tool.parameters, takes_unions)).end().end();
+        });
+    }
+    if !settings.contains_key("messages") {
+        let system = system_prompt(request).map(|text| Turn::System(text.to_owned()));
+        out.list("messages", system.into_iter().chain(history::turns(target, request)), |out, turn| match turn {
+            Turn::System(text) => _ = out.object().field("role", "system").field("content", text).end(),
+            Turn::User { results, parts } => user(out, results, parts),
+            Turn::Assistant(blocks) => assistant(out, target, &provenance, &blocks),
+        });
+    }
+    Encoded { body: out.finish(&settings), provenance }
+}
+
+fn settings(target: Target, request: &ModelRequest) -> Dict {
+    let options = &request.options;
+    // OpenAI's reasoning models refuse the old name, and many other servers ignore the new one.
+    let max_tokens = if target.is_openai() { "max_completion_tokens" } else { "max_tokens" };
+    let ours = json!({
+        "model": request.model,
+        "stream": true,
+        "stream_options": { "include_usage": true },
+        "temperature": options.temperature,
+        "top_p": options.top_p,
+        max_tokens: options.max_tokens,
+        "stop": stop_sequences(request),
+        "reasoning_effort": options.reasoning_effort,
+        "tool_choice": tool_choice(request).map(|choice| match choice {
+            ToolChoice::Named { name } => json!({ "type": "function", "function": { "name": name } }),
+            mode => json!(mode),
+        }),
+        "response_format": response_format(target, request),
+    });
+    super::settings(ours, request)
+}
+
+fn response_format(target: Target, request: &ModelRequest) -> Option<Value> {
+    let output = enforced_output(request, target.is_openai())?;
+    if target.is_under("deepseek.com") {
+        // It has only JSON mode, which it refuses unless the prompt says the word.
+        let is_asked = system_prompt(request).is_some_and(|system| system.to_lowercase().contains("json"));
+        return (is_asked && schema::is_plain_object(output)).then(|| json!({ "type": "json_object" }));
+    }
+    Some(json!({ "type": "json_schema", "json_schema": schema::openai_format(output, target.is_openai())? }))
+}
+
+/// A tool message takes only text, so a result's images and files open the user message after it.
+fn user<'a>(out: &mut Writer, results: Vec<ToolResult<'a>>, own_parts: Vec<Part<'a>>) {
+    let mut parts = Vec::new();
+    for ToolResult { id, parts: result, .. } in results {
+        let has_media = result.iter().any(|part| part.text().is_none());
+        let mut text = history::joined_text(&result);
+        if has_media {
+            text = format!("{text}\n\n[Its attachments are in the next user message.]").trim_start().to_owned().into();
+        }
+        out.object().field("role", "tool").field("tool_call_id", &id).field("content", text).end();
+        if has_media {
+            parts.push(Part::Text(format!("Attachments from the result of tool call {id}:").into()));
+            parts.extend(result.into_iter().filter(|part| part.text().is_none()));
+        }
+    }
+    parts.extend(own_parts);
+    if parts.is_empty() {
+        return;
+    }
+    out.object().field("role", "user");
+    if parts.iter().all(|part| part.text().is_some()) {
+        out.field("content", history::joined_text(&parts));
+    } else {
+        out.list("content", parts, part);
+    }
+    out.end();
+}
+
+fn part(out: &mut Writer, part: Part) {
+    match part {
+        Part::Text(text) => out.typed("text").field("text", text),
+        Part::Image(media) => out.typed("image_url").key("image_url").object().field("url", UrlOf(media)).end(),
+        Part::File(media) => match history::audio_format(media) {
+            Some(format) => {
+                out.typed("input_audio").key("input_audio").object();
+                out.field("data", &media.data).field("format", format).end()
+            }
+            None => {
+                out.typed("file").key("file").object();
+                out.field("filename", history::file_name(media)).field("file_data", UrlOf(media)).end()
+            }
+        },
+    }
+    .end();
+}
+
+fn assistant(out: &mut Writer, target: Target, provenance: &Provenance, blocks: &[&ContentBlock]) {
+    let (mut texts, mut calls, mut details) = (Vec::new(), Vec::new(), Vec::new());
+    let mut thinking: Option<(&str, String)> = None;
+    for block in blocks {
+        match block {
+            ContentBlock::Text { text } => texts.push(text.as_str()),
+            ContentBlock::ToolUse { id, name, input, provider_data } => calls.push((id, name, input, provider_data)),
+            ContentBlock::Thinking { text, provider_data } => {
+                let field = provenance.servers_own(provider_data).and_then(|data| data["field"].as_str());
+                if let Some(field @ ("reasoning_content" | "reasoning")) = field {
+                    thinking.get_or_insert((field, String::new())).1.push_str(text);
+                }
+                let signed = provenance.models_own(provider_data).and_then(|data| data["details"].as_array());
+                details.extend(signed.into_iter().flatten());
+            }
+            _ => {}
+        }
+    }
+
+    out.object().field("role", "assistant");
+    match texts[..] {
+        [] => out.field("content", Value::Null),
+        [text] => out.field("content", text),
+        _ => out.field("content", texts.concat()),
+    };
+    // DeepSeek wants the field even on calls that another model made.
+    let blank = (target.is_under("deepseek.com") && !calls.is_empty()).then(|| ("reasoning_content", String::new()));
+    if let Some((field, text)) = thinking.or(blank) {
+        out.field(field, text);
+    }
+    out.optional("reasoning_details", Some(details).filter(|details| !details.is_empty()));
+    if !calls.is_empty() {
+        out.list("tool_calls", calls.into_iter().enumerate(), |out, (at, (id, name, input, provider_data))| {
+            out.object().field("id", history::call_id(target, id)).field("type", "function");
+            out.key("function").object().field("name", history::call_name(name));
+            out.field("arguments", json_text(input)).end();
+            match provenance.models_own(provider_data).and_then(|data| data.get("extra_content")) {
+                Some(extra_content) => out.field("extra_content", extra_content),
+                None => out.optional("extra_content", unsigned_call(target).filter(|_| at == 0)),
+            }
+            .end();
+        });
+    }
+    out.end();
+}
+
+/// Gemini wants a signature on a turn's first call, and takes this one for calls that it did not make.
+fn unsigned_call(target: Target) -> Option<Value> {
+    (target.is_under("googleapis.com") && target.model.contains("gemini"))
+        .then(|| json!({ "google": { "thought_signature": "skip_thought_signature_validator" } }))
+}

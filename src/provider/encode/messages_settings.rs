@@ -1,0 +1,95 @@
+//! The options of an Anthropic Messages request, which differ between generations of Claude.
+
+use super::{enforced_output, schema, stop_sequences, tool_choice};
+use crate::{
+    protocol::{Dict, ModelRequest, ToolChoice},
+    provider::target::Target,
+};
+use serde_json::{Value, json};
+
+const DEFAULT_MAX_TOKENS: u64 = 8192;
+const MIN_THINKING_BUDGET: u64 = 1024;
+
+// The first versions of Claude with each trait. Other models count as older than all of them.
+const HAS_STRUCTURED_OUTPUT: Option<(u8, u8)> = Some((4, 5));
+const THINKS_ADAPTIVELY: Option<(u8, u8)> = Some((4, 6));
+const REFUSES_SAMPLING: Option<(u8, u8)> = Some((4, 7));
+const THINKS_BY_DEFAULT: Option<(u8, u8)> = Some((5, 0));
+const REFUSES_FORCED_TOOLS: Option<(u8, u8)> = Some((5, 1));
+
+pub fn settings(target: Target, request: &ModelRequest, turn_may_think: bool) -> Dict {
+    let (options, version) = (&request.options, target.claude_version());
+    let max_tokens = options.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
+    let choice = tool_choice(request).filter(|_| forced_in_words(target, request).is_none());
+    let (thinking, effort) = thinking(target, options.reasoning_effort.as_deref(), max_tokens);
+
+    let enforces = version >= HAS_STRUCTURED_OUTPUT;
+    let output = enforced_output(request, enforces).filter(|_| enforces || version.is_none());
+    let format = output.filter(|output| schema::ANTHROPIC.holds(output));
+    let format = format.map(|output| json!({ "type": "json_schema", "schema": schema::without_dialect(output) }));
+    let output_config = [("effort", effort.map(Value::from)), ("format", format)];
+    let output_config: Dict = output_config.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
+
+    let samples = thinking.is_none() && version < REFUSES_SAMPLING;
+    let ours = json!({
+        "model": request.model,
+        "stream": true,
+        "max_tokens": max_tokens,
+        "temperature": options.temperature.filter(|_| samples),
+        "top_p": options.top_p.filter(|_| samples),
+        "stop_sequences": stop_sequences(request),
+        "tool_choice": choice.map(|choice| match choice {
+            ToolChoice::Named { name } => json!({ "type": "tool", "name": name }),
+            ToolChoice::Required => json!({ "type": "any" }),
+            mode => json!({ "type": mode }),
+        }),
+        "thinking": thinking,
+        "output_config": Some(output_config).filter(|config| !config.is_empty()),
+    });
+    let mut settings = super::settings(ours, request);
+
+    // Thinking is refused beside a forced tool, and on a budget also in a turn that began without it.
+    let is_forced = matches!(choice, Some(ToolChoice::Required | ToolChoice::Named { .. }));
+    let mode = settings.get("thinking").and_then(|thinking| thinking["type"].as_str());
+    if matches!(
+        (mode, is_forced, turn_may_think),
+        (Some("enabled" | "adaptive"), true, _) | (Some("enabled"), _, false)
+    ) {
+        settings.shift_remove("thinking");
+    }
+    settings.retain(|key, value| key != "cache_control" || !value.is_null());
+    settings
+}
+
+/// What stands in for a forced `tool_choice` on models that refuse one.
+pub fn forced_in_words(target: Target, request: &ModelRequest) -> Option<String> {
+    match tool_choice(request).filter(|_| target.claude_version() >= REFUSES_FORCED_TOOLS)? {
+        ToolChoice::Required => Some("Reply by calling one of the tools.".to_owned()),
+        ToolChoice::Named { name } => Some(format!("Reply by calling the tool {name}.")),
+        ToolChoice::Auto | ToolChoice::None => None,
+    }
+}
+
+/// The `thinking` field and the effort level that `reasoningEffort` stands for.
+fn thinking<'a>(target: Target, effort: Option<&'a str>, max_tokens: u64) -> (Option<Value>, Option<&'a str>) {
+    let version = target.claude_version();
+    match effort {
+        None => (None, None),
+        // Some of these cannot stop thinking, so the least effort is the nearest that all accept.
+        Some("none") => (None, (version >= THINKS_BY_DEFAULT).then_some("low")),
+        Some(effort) if version >= THINKS_ADAPTIVELY => {
+            let effort = if effort == "minimal" { "low" } else { effort };
+            (Some(json!({ "type": "adaptive", "display": "summarized" })), Some(effort))
+        }
+        Some(effort) => {
+            let eighths = match effort {
+                "minimal" | "low" => 1,
+                "medium" => 3,
+                "high" => 5,
+                _ => 6,
+            };
+            let budget = (max_tokens / 8 * eighths).max(MIN_THINKING_BUDGET);
+            ((budget < max_tokens).then(|| json!({ "type": "enabled", "budget_tokens": budget })), None)
+        }
+    }
+}

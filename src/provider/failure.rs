@@ -1,0 +1,135 @@
+//! The error table of `docs/wire-rules.md`.
+
+use super::{
+    json::{Field, fields, parse},
+    secrets::Secrets,
+};
+use crate::protocol::{Error, ErrorCode};
+use reqwest::header::HeaderMap;
+use std::time::SystemTime;
+
+/// The most of an error's body that is read.
+pub const MAX_ERROR_BYTES: usize = 64 << 10;
+
+/// A failed attempt. Another party's words are kept apart from ours until secrets are taken out of them.
+#[derive(Debug, PartialEq)]
+pub struct Failure {
+    error: Error,
+    details: String,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, details: String::new() }
+    }
+}
+
+fields! {
+    Report { error, message, detail, code, r#type, details, metadata }
+    Details { error_code, raw }
+}
+
+impl Failure {
+    /// Why it failed.
+    pub fn code(&self) -> ErrorCode {
+        self.error.code
+    }
+
+    pub(super) fn quoting(error: Error, details: impl Into<String>) -> Self {
+        Self { error, details: details.into() }
+    }
+
+    /// Reads an error that came with `status`, or without one inside a stream.
+    pub(super) fn reported(status: Option<u16>, body: &str) -> Self {
+        let whole: Field = parse(body).unwrap_or_default();
+        // Gemini wraps its error in a list.
+        let outer: Report = whole.items().first().unwrap_or(&whole).object().unwrap_or_default();
+        let report = if outer.error.is_object() { outer.error.object().unwrap_or_default() } else { outer };
+        let details = |field: Field<'_>| {
+            let Details { error_code, raw } = field.object().unwrap_or_default();
+            (error_code.text().into_owned(), raw.text().into_owned())
+        };
+        let ((detailed_code, _), (_, upstream)) = (details(report.details), details(report.metadata));
+
+        let said = [report.message, report.error, report.detail].into_iter().find(|field| field.is_filled());
+        let said = said.map_or(body.into(), Field::text_or_json);
+        let numeric_code = report.code.number().and_then(|code| u16::try_from(code).ok());
+        let status = status.or(numeric_code.filter(|code| (400..600).contains(code)));
+        let code = classify(status, &[&report.code.text(), &report.r#type.text(), &detailed_code], &said);
+
+        let (cause, cure) = explain(code, status);
+        let http = status.map(|status| format!(" (HTTP {status})")).unwrap_or_default();
+        Self::quoting(Error { status, ..code.error(format!("{cause}{http}. {cure}")) }, format!("{said} {upstream}"))
+    }
+
+    pub(super) fn with_retry_after(mut self, wait_ms: Option<u64>) -> Self {
+        self.error.retry_after_ms = wait_ms;
+        self
+    }
+
+    pub(super) fn into_error(self, secrets: &Secrets) -> Error {
+        let Self { mut error, details } = self;
+        let details = secrets.quote(&details);
+        if !details.is_empty() {
+            error.message = format!("{} Details: {details}", error.message);
+        }
+        error
+    }
+}
+
+/// The error that an HTTP status alone stands for.
+pub fn code_of_status(status: u16) -> ErrorCode {
+    match status {
+        401 | 403 => ErrorCode::Auth,
+        429 => ErrorCode::RateLimited,
+        400..=499 => ErrorCode::BadRequest,
+        _ => ErrorCode::ServerError,
+    }
+}
+
+fn classify(status: Option<u16>, codes: &[&str], message: &str) -> ErrorCode {
+    let has = |signs: [&str; 2]| signs.iter().any(|sign| codes.contains(sign));
+    let by_status = status.map_or(ErrorCode::ServerError, code_of_status);
+    if has(["insufficient_quota", "enforced_spend_limit_reached"]) {
+        ErrorCode::Quota
+    } else if has(["context_length_exceeded", "exceed_context_size_error"])
+        || (status == Some(400) && message.contains("prompt is too long"))
+    {
+        ErrorCode::ContextOverflow
+    } else if by_status != ErrorCode::Auth && has(["rate_limit_error", "rate_limit_exceeded"]) {
+        ErrorCode::RateLimited
+    } else {
+        by_status
+    }
+}
+
+fn explain(code: ErrorCode, status: Option<u16>) -> (&'static str, &'static str) {
+    match (code, status) {
+        (ErrorCode::Quota, _) => ("The account's quota is used up", "Add credit or raise its spending limit."),
+        (ErrorCode::ContextOverflow, _) => {
+            ("The prompt does not fit the model's context window", "Send less, or turn on `compaction`.")
+        }
+        (ErrorCode::Auth, _) => ("The model server denied access", "Check `apiKey` and what it is allowed to use."),
+        (ErrorCode::RateLimited, _) => {
+            ("The model server's rate limit was hit", "Slow down, or allow more in `retry`.")
+        }
+        (ErrorCode::BadRequest, Some(404 | 405)) => {
+            ("The model server has no such path or model", "Check `baseURL`, `api` and `model`.")
+        }
+        (ErrorCode::BadRequest, _) => ("The model server refused the request", "Check the model's options and input."),
+        _ => ("The model server failed", "Try again later, or add a fallback provider."),
+    }
+}
+
+/// The wait that a response asks for, in milliseconds.
+pub fn retry_after_ms(headers: &HeaderMap, now: SystemTime) -> Option<u64> {
+    const YEAR_MS: f64 = 365.0 * 24.0 * 3600.0 * 1000.0;
+    let header = |name| headers.get(name)?.to_str().ok();
+    let number = |name| header(name)?.trim().parse::<f64>().ok().filter(|wait| *wait >= 0.0);
+    let date = |name| httpdate::parse_http_date(header(name)?).ok();
+    // Measured on the server's own clock where it shows one, since ours may differ.
+    let until_date = || Some(date("retry-after")?.duration_since(date("date").unwrap_or(now)).unwrap_or_default());
+    let seconds = || number("retry-after").or_else(|| Some(until_date()?.as_secs_f64()));
+    let wait = number("retry-after-ms").or_else(|| Some(seconds()? * 1000.0))?;
+    Some(wait.min(YEAR_MS).ceil() as u64)
+}

@@ -1,0 +1,61 @@
+//! The stored form of `provider_data`: a server's opaque data, tagged with who may be sent it again.
+
+use super::{Api, target::Target};
+use ring::digest::{Digest, SHA256, digest};
+use serde_json::{Value, json};
+
+const VERSION: u64 = 1;
+
+/// Where a reply came from.
+#[derive(Clone, Debug, Default)]
+pub struct Provenance {
+    pub(super) api: Api,
+    /// A digest of the host, so that a stored session does not name private machines.
+    server: String,
+    model: String,
+    /// A digest of all that came before the reply, on an API that binds thinking to it.
+    pub(super) prefix: Option<String>,
+}
+
+impl Provenance {
+    /// The provenance of what `model` at `host` says.
+    pub fn new(api: Api, host: &str, model: &str) -> Self {
+        Self { api, server: fingerprint(host), model: model.to_owned(), prefix: None }
+    }
+
+    pub(super) fn of(target: Target) -> Self {
+        Self::new(target.api, target.host, target.model)
+    }
+
+    pub(super) fn tag(&self, data: Value) -> Value {
+        let mut tagged = json!({ "version": VERSION, "api": self.api, "server": self.server, "model": self.model });
+        if let Value::Object(tagged) = &mut tagged {
+            tagged.extend(self.prefix.as_deref().map(|prefix| ("prefix".to_owned(), prefix.into())));
+            tagged.insert("data".to_owned(), data);
+        }
+        tagged
+    }
+
+    /// The data, if this server gave it through this API.
+    pub(super) fn servers_own<'a>(&self, tagged: &'a Option<Value>) -> Option<&'a Value> {
+        let tagged = tagged.as_ref()?;
+        let same = tagged["version"] == VERSION && tagged["api"] == json!(self.api) && tagged["server"] == self.server;
+        same.then(|| &tagged["data"])
+    }
+
+    /// The data, if this very model gave it after this very prefix. Signatures are valid nowhere else.
+    pub(super) fn models_own<'a>(&self, tagged: &'a Option<Value>) -> Option<&'a Value> {
+        let same =
+            |tagged: &Value| tagged["model"] == self.model && tagged["prefix"].as_str() == self.prefix.as_deref();
+        self.servers_own(tagged).filter(|_| tagged.as_ref().is_some_and(same))
+    }
+}
+
+/// 24 hex digits that stand for `text`.
+pub fn fingerprint(text: &str) -> String {
+    short_hex(digest(&SHA256, text.as_bytes()))
+}
+
+pub fn short_hex(digest: Digest) -> String {
+    digest.as_ref().iter().take(12).map(|byte| format!("{byte:02x}")).collect()
+}
