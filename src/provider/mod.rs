@@ -9,6 +9,8 @@ mod json;
 mod provenance;
 mod secrets;
 mod target;
+#[cfg(test)]
+mod tests;
 
 pub use decode::Decoder;
 pub use endpoint::{DeltaSink, Endpoint, EndpointConfig};

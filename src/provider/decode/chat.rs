@@ -5,12 +5,13 @@ use super::{
     draft::{Draft, Kind},
 };
 use crate::{
-    protocol::{Dict, Ending, Result},
+    protocol::{Dict, Ending, Result, limits},
     provider::{
         Failure,
         json::{fields, parse},
     },
 };
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use std::mem::take;
 
@@ -32,6 +33,8 @@ pub struct Chat {
     details: Vec<Dict>,
     /// Each call's `index` on the wire, and its place in the draft.
     calls: Vec<(Option<u64>, usize)>,
+    /// Bounded, so that a stream cannot have the same arguments parsed again for each piece.
+    reparses: usize,
 }
 
 impl Grammar for Chat {
@@ -158,7 +161,9 @@ impl Chat {
         if [&id, &name, &arguments].iter().all(|text| text.is_empty()) && !piece.extra_content.is_filled() {
             return Ok(());
         }
-        let at = match self.call_joined(index, &id, &name, draft).filter(|_| !is_whole) {
+        let joined = self.call_joined(index, &id, &name, draft).filter(|_| !is_whole);
+        let may_be_another = id.trim().is_empty() && !name.trim().is_empty();
+        let at = match joined.filter(|at| !(may_be_another && self.follows_whole_call(*at, &arguments, draft))) {
             Some(at) => at,
             None => {
                 let at = draft.open_call()?;
@@ -173,6 +178,17 @@ impl Chat {
             draft.attach(at, json!({ "extra_content": extra_content }));
         }
         Ok(())
+    }
+
+    /// Whether `arguments` start afresh after the call's own are complete: one tool called twice, without ids.
+    fn follows_whole_call(&mut self, at: usize, arguments: &str, draft: &Draft) -> bool {
+        let Some(earlier) = draft.blocks.get(at).map(|call| call.text.trim()) else { return false };
+        // A placeholder or a repeat is no call of its own, and must not run as one.
+        if !arguments.starts_with('{') || !earlier.ends_with('}') || earlier == "{}" || earlier == arguments.trim() {
+            return false;
+        }
+        self.reparses += 1;
+        self.reparses <= limits::CALLS_PER_REPLY.max && parse::<IgnoredAny>(earlier).is_ok()
     }
 
     /// The call that a piece belongs to, or none if it opens one.

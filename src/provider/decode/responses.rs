@@ -141,17 +141,17 @@ impl Responses {
         }
         let count = |draft: &Draft| {
             let calls = draft.blocks.iter().filter(|block| matches!(block.kind, Kind::Call(_))).count();
-            (calls, draft.blocks.iter().any(|block| block.kind == Kind::Text))
+            (calls, draft.blocks.iter().any(|block| block.kind == Kind::Text && !block.text.trim().is_empty()))
         };
         let lacks = |draft: &Draft, other: &Draft| {
             let ((calls, has_text), (other_calls, other_has_text)) = (count(draft), count(other));
-            calls < other_calls || (other_has_text && !has_text)
+            calls < other_calls || (calls == 0 && other_has_text && !has_text)
         };
 
         // Some servers finish no item, or not every one, and list them only here.
         let mut listed = Draft::default();
         response.output.items().into_iter().try_for_each(|item| add_item(item, &mut listed))?;
-        if lacks(draft, &listed) && !lacks(&listed, draft) {
+        if draft.blocks.is_empty() || lacks(draft, &listed) {
             if self.shown.blocks.is_empty() {
                 response.output.items().into_iter().try_for_each(|item| self.show_missed(None, item))?;
             }

@@ -1,0 +1,3 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|body: &[u8]| runspool_fuzz::check(runspool::provider::Api::Responses, body));
