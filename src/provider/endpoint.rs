@@ -5,16 +5,22 @@ use super::{
     decode::Progress,
     encode::{Encoded, encode, media_bytes},
     failure::{MAX_ERROR_BYTES, retry_after_ms},
+    head::{invalid, key_header, request_headers, request_url},
     secrets::Secrets,
 };
 use crate::protocol::{Delta, Error, ErrorCode, ModelRequest, Reply, Result};
+use bytes::Bytes;
 use reqwest::{
     Response, Url,
-    header::{self, HeaderMap, HeaderName, HeaderValue},
+    header::{self, HeaderMap, HeaderValue},
 };
 use serde::Deserialize;
 use std::{
     collections::BTreeMap,
+    future::poll_fn,
+    mem::replace,
+    pin::pin,
+    task::Poll,
     time::{Duration, SystemTime},
 };
 use tokio::time::{Instant, timeout};
@@ -24,6 +30,8 @@ use ts_rs::TS;
 const TRAILER_WAIT: Duration = Duration::from_secs(5);
 /// How long the body's end may lag behind its last event. Seeing it lets the connection be used again.
 const CLOSE_WAIT: Duration = Duration::from_millis(100);
+/// The most of a stream that is decoded before its deltas are sent on.
+const MAX_BATCH_BYTES: usize = 32 << 10;
 /// A request with more media than this is encoded off the thread that all runs share.
 const HEAVY_MEDIA_BYTES: usize = 1 << 20;
 
@@ -111,7 +119,10 @@ impl Endpoint {
         if !response.status().is_success() {
             return Err(self.refusal(response).await);
         }
-        self.read_reply(response, Decoder::new(provenance), sink).await
+        let mut decoder = Decoder::new(provenance);
+        let reply = self.read_body(response, &mut decoder, sink).await.and_then(|()| decoder.finish());
+        forward(&mut decoder, sink).await;
+        reply
     }
 
     async fn encode(&self, request: &ModelRequest) -> Result<Encoded> {
@@ -126,12 +137,12 @@ impl Endpoint {
             .map_err(|_| ErrorCode::Internal.error("The request could not be encoded. Please report this."))?
     }
 
-    async fn read_reply(
+    async fn read_body(
         &self,
         mut response: Response,
-        mut decoder: Decoder,
+        decoder: &mut Decoder,
         sink: &mut impl DeltaSink,
-    ) -> Result<Reply, Failure> {
+    ) -> Result<(), Failure> {
         let mut progress = Progress::Open;
         let mut last_news = Instant::now();
         loop {
@@ -141,26 +152,29 @@ impl Endpoint {
                 Progress::Closed => CLOSE_WAIT.saturating_sub(last_news.elapsed()),
             };
             if patience.is_zero() {
-                break;
+                return Ok(());
             }
-            let bytes = match timeout(patience.min(self.idle_timeout), response.chunk()).await {
-                Ok(Ok(Some(bytes))) => bytes,
-                Ok(Err(error)) if progress == Progress::Open => return Err(self.disconnected(error)),
-                Err(_) if progress == Progress::Open => return Err(self.silent().into()),
-                // Past its ending a reply is whole, whatever becomes of the connection.
-                _ => break,
+            // Past its ending a reply is whole, whatever becomes of the connection.
+            let Ok(first) = timeout(patience.min(self.idle_timeout), response.chunk()).await else {
+                return if progress == Progress::Open { Err(self.silent().into()) } else { Ok(()) };
             };
-            let fed = decoder.feed(bytes);
-            let is_news = forward(&mut decoder, sink).await || decoder.progress() != progress;
-            fed?;
+            let (mut next, mut batched) = (Some(first), 0);
+            while let Some(read) = next {
+                let bytes = match read {
+                    Ok(Some(bytes)) => bytes,
+                    Err(error) if decoder.progress() == Progress::Open => return Err(self.disconnected(error)),
+                    _ => return Ok(()),
+                };
+                batched += bytes.len().max(1);
+                decoder.feed(bytes)?;
+                next = if batched < MAX_BATCH_BYTES { already_received(&mut response).await } else { None };
+            }
+            let is_news = forward(decoder, sink).await || decoder.progress() != progress;
             progress = decoder.progress();
             if is_news && progress != Progress::Open {
                 last_news = Instant::now();
             }
         }
-        let reply = decoder.finish();
-        forward(&mut decoder, sink).await;
-        reply
     }
 
     async fn refusal(&self, mut response: Response) -> Failure {
@@ -210,6 +224,22 @@ impl Endpoint {
     }
 }
 
+/// The next chunk, if it needs no waiting. One network read may hold hundreds, which the connection's task hands
+/// over one at a time, so that task gets one turn first. `yield_now` would also poll the OS for each.
+async fn already_received(response: &mut Response) -> Option<reqwest::Result<Option<Bytes>>> {
+    let mut chunk = pin!(response.chunk());
+    let mut gave_way = false;
+    poll_fn(|context| match chunk.as_mut().poll(context) {
+        Poll::Ready(read) => Poll::Ready(Some(read)),
+        Poll::Pending if replace(&mut gave_way, true) => Poll::Ready(None),
+        Poll::Pending => {
+            context.waker().wake_by_ref();
+            Poll::Pending
+        }
+    })
+    .await
+}
+
 /// Says whether there was anything to send.
 async fn forward(decoder: &mut Decoder, sink: &mut impl DeltaSink) -> bool {
     let deltas = decoder.take_deltas();
@@ -218,63 +248,4 @@ async fn forward(decoder: &mut Decoder, sink: &mut impl DeltaSink) -> bool {
         sink.send(deltas).await;
     }
     any
-}
-
-fn invalid(message: impl Into<String>) -> Error {
-    ErrorCode::InvalidArgument.error(message)
-}
-
-fn request_url(api: Api, base_url: &str) -> Result<Url> {
-    let url = Url::parse(base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = url.ok_or_else(|| invalid("`baseURL` must be a URL that starts with http:// or https://."))?;
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err(invalid("`baseURL` holds a user name or a password. Pass them in `apiKey` or `headers`."));
-    }
-    let base = url.path().trim_end_matches('/');
-    let path = match api {
-        Api::Chat => format!("{base}/chat/completions"),
-        Api::Responses => format!("{base}/responses"),
-        Api::Messages => format!("{}/v1/messages", base.strip_suffix("/v1").unwrap_or(base)),
-    };
-    url.set_path(&path);
-    url.set_fragment(None);
-    Ok(url)
-}
-
-fn key_header(api: Api, key: &str) -> Result<Option<HeaderValue>> {
-    // A key read from a file often ends in a line break.
-    let key = key.trim();
-    if key.is_empty() {
-        return Ok(None);
-    }
-    let scheme = if api == Api::Messages { "" } else { "Bearer " };
-    let value = secret_value(&format!("{scheme}{key}"));
-    value.map(Some).ok_or_else(|| invalid("`apiKey` must be printable ASCII on one line. Check how it was copied."))
-}
-
-fn request_headers(api: Api, custom: &BTreeMap<String, String>) -> Result<HeaderMap> {
-    let mut headers = HeaderMap::new();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    headers.insert(header::USER_AGENT, HeaderValue::from_static(concat!("runspool/", env!("CARGO_PKG_VERSION"))));
-    if api == Api::Messages {
-        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-    }
-    for (name, value) in custom {
-        // A bad name is not shown: it may be a whole header line, with its secret.
-        let name = HeaderName::try_from(name)
-            .map_err(|_| invalid("A name in `headers` is not a header name. Use letters, digits and hyphens."))?;
-        if name == header::CONTENT_LENGTH || name == header::TRANSFER_ENCODING {
-            return Err(invalid(format!("`headers` sets {name}, which depends on each request. Remove it.")));
-        }
-        let value = secret_value(value.trim())
-            .ok_or_else(|| invalid(format!("The value of {name} in `headers` must be printable ASCII on one line.")))?;
-        headers.try_insert(name, value).map_err(|_| invalid("`headers` has too many entries. Send fewer."))?;
-    }
-    Ok(headers)
-}
-
-fn secret_value(text: &str) -> Option<HeaderValue> {
-    let mut value = HeaderValue::from_str(text).ok().filter(|_| text.is_ascii())?;
-    value.set_sensitive(true);
-    Some(value)
 }

@@ -4,6 +4,7 @@ use crate::protocol::{Error, ErrorCode, Result};
 use reqwest::{Client, StatusCode, Url, redirect};
 use rustls::{
     ClientConfig, RootCertStore,
+    crypto::CryptoProvider,
     pki_types::{CertificateDer, pem::PemObject},
 };
 use std::{env, net::IpAddr, sync::Arc, time::Duration};
@@ -46,9 +47,7 @@ fn is_local(url: &Url) -> bool {
 fn build(local: bool, tls: bool) -> Result<Client> {
     // Reading the system's roots is most of a cold start, and plain HTTP has no use for them.
     let roots = if tls || (!local && proxy_uses_tls()) { trusted_roots() } else { RootCertStore::empty() };
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in a fraction of the time")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let mut config = ClientConfig::builder_with_provider(provider)
+    let mut config = ClientConfig::builder_with_provider(cryptography())
         .with_safe_default_protocol_versions()
         .map_err(broken)?
         .with_root_certificates(roots)
@@ -63,6 +62,11 @@ fn build(local: bool, tls: bool) -> Result<Client> {
         .http2_keep_alive_interval(PING_INTERVAL);
     // A proxy's loopback is not ours. For other hosts reqwest reads the proxy variables.
     if local { builder.no_proxy() } else { builder }.build().map_err(broken)
+}
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in a fraction of the time")]
+pub(super) fn cryptography() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn proxy_uses_tls() -> bool {

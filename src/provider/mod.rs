@@ -4,6 +4,7 @@ mod decode;
 mod encode;
 mod endpoint;
 mod failure;
+mod head;
 mod http;
 mod json;
 mod provenance;

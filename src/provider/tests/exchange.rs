@@ -3,7 +3,7 @@
 use super::*;
 use crate::provider::{DeltaSink, Endpoint, EndpointConfig, Http};
 use std::{
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, Write},
     net::{TcpListener, TcpStream},
     sync::mpsc,
     thread,
@@ -12,7 +12,7 @@ use std::{
 
 const KEY: &str = "sk-very/secret-key";
 const STREAMING: &str = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n";
-const END: &str = "0\r\n\r\n";
+pub const END: &str = "0\r\n\r\n";
 
 impl DeltaSink for Vec<Delta> {
     async fn send(&mut self, deltas: Vec<Delta>) {
@@ -21,7 +21,7 @@ impl DeltaSink for Vec<Delta> {
 }
 
 /// Reads a whole request, and gives its head.
-fn read_request(socket: &mut BufReader<TcpStream>) -> Option<String> {
+pub fn read_request(socket: &mut impl BufRead) -> Option<String> {
     let lines: Vec<_> = socket.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let length = lines.iter().find_map(|line| line.strip_prefix("content-length: "))?;
     socket.read_exact(&mut vec![0; length.parse().ok()?]).ok()?;
@@ -47,7 +47,7 @@ fn serve(
     (origin, received)
 }
 
-fn serve_text(response: String) -> (String, mpsc::Receiver<String>) {
+pub fn serve_text(response: String) -> (String, mpsc::Receiver<String>) {
     serve(move |socket| socket.write_all(response.as_bytes()))
 }
 
@@ -56,11 +56,11 @@ fn framed(events: &[Value]) -> String {
     format!("{:x}\r\n{text}\r\n", text.len())
 }
 
-fn hello(api: Api) -> String {
+pub fn hello(api: Api) -> String {
     STREAMING.to_owned() + &framed(&stream(api, &["Hi".into()], &[]))
 }
 
-fn config(base_url: &str) -> EndpointConfig {
+pub fn config(base_url: &str) -> EndpointConfig {
     let headers = [("x-team".to_owned(), "Token team-secret".to_owned())].into();
     EndpointConfig {
         api: Api::Chat,
@@ -71,7 +71,7 @@ fn config(base_url: &str) -> EndpointConfig {
     }
 }
 
-async fn call(config: EndpointConfig, key: Option<&str>) -> Result<Reply> {
+pub async fn call(config: EndpointConfig, key: Option<&str>) -> Result<Reply> {
     Endpoint::new(config)?.call(&Http::default(), &request(json!({})), key, &mut Vec::new()).await
 }
 
@@ -212,4 +212,22 @@ fn a_bad_config_is_refused_without_being_shown() {
         assert_eq!(error.code, ErrorCode::InvalidArgument);
         assert!(error.message.contains(named) && !error.message.contains("secret"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn the_events_of_one_network_read_reach_the_sink_together() {
+    struct Sizes(Vec<usize>);
+    impl DeltaSink for Sizes {
+        async fn send(&mut self, deltas: Vec<Delta>) {
+            self.0.push(deltas.len());
+        }
+    }
+    let tokens = framed(&[chunk(json!({ "content": "a" }))]).repeat(50);
+    let (origin, _) = serve_text(format!("{STREAMING}{tokens}{}{END}", framed(&[finish("stop")])));
+    let calling = tokio::spawn(async move {
+        let (endpoint, mut sizes) = (Endpoint::new(config(&origin)).unwrap(), Sizes(Vec::new()));
+        endpoint.call(&Http::default(), &request(json!({})), None, &mut sizes).await.map(|_| sizes.0)
+    });
+    let sizes = calling.await.unwrap().unwrap();
+    assert!(sizes.iter().sum::<usize>() == 50 && sizes.len() < 10, "{sizes:?}");
 }

@@ -1,6 +1,7 @@
 mod cases;
 mod decoding;
 mod encoding;
+mod environment;
 mod exchange;
 mod properties;
 mod thinking;
