@@ -3,7 +3,7 @@
 use super::{
     Api, Decoder, Failure, Http,
     decode::Progress,
-    encode::{Encoded, encode, media_bytes},
+    encode::{Encoded, content_bytes, encode},
     failure::{MAX_ERROR_BYTES, retry_after_ms},
     head::{invalid, key_header, request_headers, request_url},
     secrets::Secrets,
@@ -32,8 +32,8 @@ const TRAILER_WAIT: Duration = Duration::from_secs(5);
 const CLOSE_WAIT: Duration = Duration::from_millis(100);
 /// The most of a stream that is decoded before its deltas are sent on.
 const MAX_BATCH_BYTES: usize = 32 << 10;
-/// A request with more media than this is encoded off the thread that all runs share.
-const HEAVY_MEDIA_BYTES: usize = 1 << 20;
+/// A request with more content than this is encoded off the thread that all runs share.
+const HEAVY_CONTENT_BYTES: usize = 2 << 20;
 
 /// Where a model is served, and how to be let in.
 #[derive(Clone, Deserialize, TS)]
@@ -127,7 +127,7 @@ impl Endpoint {
 
     async fn encode(&self, request: &ModelRequest) -> Result<Encoded> {
         let (api, host) = (self.api, self.url.host_str().unwrap_or_default());
-        if media_bytes(request) < HEAVY_MEDIA_BYTES {
+        if content_bytes(request) < HEAVY_CONTENT_BYTES {
             return encode(api, host, request);
         }
         let (host, request) = (host.to_owned(), request.clone());

@@ -29,7 +29,7 @@ pub fn encode(target: Target, request: &ModelRequest) -> Encoded {
         let system = system_prompt(request).map(|text| Turn::System(text.to_owned()));
         out.list("messages", system.into_iter().chain(history::turns(target, request)), |out, turn| match turn {
             Turn::System(text) => _ = out.object().field("role", "system").field("content", text).end(),
-            Turn::User { results, parts } => user(out, results, parts),
+            Turn::User { results, parts } => user(out, target, results, parts),
             Turn::Assistant(blocks) => assistant(out, target, &provenance, &blocks),
         });
     }
@@ -69,7 +69,8 @@ fn response_format(target: Target, request: &ModelRequest) -> Option<Value> {
 }
 
 /// A tool message takes only text, so a result's images and files open the user message after it.
-fn user<'a>(out: &mut Writer, results: Vec<ToolResult<'a>>, own_parts: Vec<Part<'a>>) {
+fn user<'a>(out: &mut Writer, target: Target, results: Vec<ToolResult<'a>>, own_parts: Vec<Part<'a>>) {
+    let follows_results = !results.is_empty();
     let mut parts = Vec::new();
     for ToolResult { id, parts: result, .. } in results {
         let has_media = result.iter().any(|part| part.text().is_none());
@@ -86,6 +87,10 @@ fn user<'a>(out: &mut Writer, results: Vec<ToolResult<'a>>, own_parts: Vec<Part<
     parts.extend(own_parts);
     if parts.is_empty() {
         return;
+    }
+    // Mistral refuses a user message directly after a tool's.
+    if follows_results && target.is_under("mistral.ai") {
+        out.object().field("role", "assistant").field("content", "Noted.").end();
     }
     out.object().field("role", "user");
     if parts.iter().all(|part| part.text().is_some()) {

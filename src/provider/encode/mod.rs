@@ -27,11 +27,12 @@ pub fn encode(api: Api, host: &str, request: &ModelRequest) -> Result<Encoded> {
     }
 }
 
-/// The size of a request's images and files.
-pub fn media_bytes(request: &ModelRequest) -> usize {
+/// The size of a request's text, images and files.
+pub fn content_bytes(request: &ModelRequest) -> usize {
     fn within(blocks: &[ContentBlock]) -> usize {
         let size = |block: &ContentBlock| match block {
             ContentBlock::Image(media) | ContentBlock::File(media) => media.data.as_ref().map_or(0, String::len),
+            ContentBlock::Text { text } => text.len(),
             ContentBlock::ToolResult { content, .. } => within(content),
             _ => 0,
         };

@@ -257,3 +257,15 @@ fn a_union_at_the_root_of_a_tools_parameters_is_told_in_words() {
     assert_eq!((&schema["type"], schema.get("anyOf")), (&json!("object"), None));
     assert!(schema["description"].as_str().unwrap().contains("anyOf"));
 }
+
+#[test]
+fn hosts_with_rules_of_their_own_accept_another_models_call() {
+    let messages = json!([user("Go"), call("a", "f"), result("a", json!([])), user("Stop")]);
+    let request = request(json!({ "model": "gemini-3-pro", "messages": messages }));
+    let sent = |host| body(Api::Chat, host, &request)["messages"].take();
+    assert_eq!([&sent("api.mistral.ai")[3]["role"], &sent(HOST)[3]["role"]], ["assistant", "user"]);
+    assert_eq!(sent("api.deepseek.com")[1]["reasoning_content"], "");
+    let signature = "/1/tool_calls/0/extra_content/google/thought_signature";
+    assert!(sent("generativelanguage.googleapis.com").pointer(signature).is_some());
+    assert!(sent("notgoogleapis.com").pointer(signature).is_none());
+}

@@ -231,3 +231,14 @@ async fn the_events_of_one_network_read_reach_the_sink_together() {
     let sizes = calling.await.unwrap().unwrap();
     assert!(sizes.iter().sum::<usize>() == 50 && sizes.len() < 10, "{sizes:?}");
 }
+
+#[tokio::test]
+async fn a_pdf_of_20_mb_is_sent_whole() {
+    let pdf = json!({ "type": "file", "mime": "application/pdf", "data": "A".repeat(28 << 20) });
+    let request = request(json!({ "messages": [{ "role": "user", "content": [pdf] }] }));
+    let (origin, heads) = serve_text(hello(Api::Chat) + END);
+    Endpoint::new(config(&origin)).unwrap().call(&Http::default(), &request, None, &mut Vec::new()).await.unwrap();
+    let head = heads.recv().unwrap();
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
+    assert!(length.parse::<usize>().unwrap() > 28 << 20);
+}
