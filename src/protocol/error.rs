@@ -43,6 +43,16 @@ impl ErrorCode {
         matches!(self, Self::RateLimited | Self::ServerError | Self::Network | Self::Timeout | Self::BadStream)
     }
 
+    /// What an HTTP status means when nothing else is known.
+    pub fn of_status(status: u16) -> Self {
+        match status {
+            401 | 403 => Self::Auth,
+            429 => Self::RateLimited,
+            400..=499 => Self::BadRequest,
+            _ => Self::ServerError,
+        }
+    }
+
     /// `message` names the cause and the cure, and holds no secret.
     pub fn error(self, message: impl Into<String>) -> Error {
         Error { code: self, message: message.into(), status: None, retry_after_ms: None, attempts: None, cause: None }

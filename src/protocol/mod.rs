@@ -1,19 +1,39 @@
 //! The data that every other module shares. `ts/protocol.ts` is generated from it.
 
+mod command;
+mod decision;
 mod error;
+mod history;
+mod json;
 pub mod limits;
 mod message;
 mod model;
+mod notice;
 mod outcome;
+mod record;
 mod session;
+mod setup;
+mod trajectory;
 
+pub use command::*;
+pub use decision::*;
 pub use error::*;
+pub use history::*;
+pub use json::*;
 pub use message::*;
 pub use model::*;
+pub use notice::*;
 pub use outcome::*;
+pub use record::*;
 pub use session::*;
+pub use setup::*;
+pub use trajectory::*;
 
 /// A JSON object.
 pub type Dict = serde_json::Map<String, serde_json::Value>;
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, ops::AddAssign, sync::Arc};
 use ts_rs::TS;
 
 /// A tool as a model sees it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,

@@ -113,12 +113,10 @@ pub struct Outcome {
 impl Outcome {
     /// For a call that was refused, or whose run has no state to report.
     pub fn failed(error: Error) -> Self {
-        Self {
-            conclusion: Conclusion::Failed { error },
-            partial_answer: String::new(),
-            stats: RunStats::default(),
-            plan: None,
-            messages: Vec::new(),
-        }
+        Self::bare(Conclusion::Failed { error })
+    }
+
+    pub fn bare(conclusion: Conclusion) -> Self {
+        Self { conclusion, partial_answer: String::new(), stats: RunStats::default(), plan: None, messages: Vec::new() }
     }
 }

@@ -1,4 +1,4 @@
-use super::Millis;
+use super::{Error, ErrorCode, Millis};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 use uuid::Uuid;
@@ -36,4 +36,14 @@ pub fn new_session_id() -> String {
 pub fn is_generated_session_id(id: &str) -> bool {
     id.strip_prefix(GENERATED_PREFIX)
         .is_some_and(|rest| rest.len() == 32 && Uuid::try_parse(rest).is_ok_and(|uuid| uuid.get_version_num() == 7))
+}
+
+pub fn session_busy(id: &str) -> Error {
+    ErrorCode::SessionBusy
+        .error(format!("Session {id:?} has a run at work. Wait for it to end, steer it or cancel it."))
+}
+
+pub fn session_not_found(id: &str) -> Error {
+    let causes = "It was deleted, a MemoryStore dropped it, or it is in another store";
+    ErrorCode::SessionNotFound.error(format!("There is no session {id:?}. {causes}."))
 }

@@ -77,19 +77,9 @@ impl Failure {
     }
 }
 
-/// The error that an HTTP status alone stands for.
-pub fn code_of_status(status: u16) -> ErrorCode {
-    match status {
-        401 | 403 => ErrorCode::Auth,
-        429 => ErrorCode::RateLimited,
-        400..=499 => ErrorCode::BadRequest,
-        _ => ErrorCode::ServerError,
-    }
-}
-
 fn classify(status: Option<u16>, codes: &[&str], message: &str) -> ErrorCode {
     let has = |signs: [&str; 2]| signs.iter().any(|sign| codes.contains(sign));
-    let by_status = status.map_or(ErrorCode::ServerError, code_of_status);
+    let by_status = status.map_or(ErrorCode::ServerError, ErrorCode::of_status);
     if has(["insufficient_quota", "enforced_spend_limit_reached"]) {
         ErrorCode::Quota
     } else if has(["context_length_exceeded", "exceed_context_size_error"])

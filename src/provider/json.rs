@@ -1,12 +1,9 @@
 //! Reads a server's JSON in place, forgiving nulls and fields of an unexpected type.
 
-use crate::protocol::{Dict, ErrorCode, Result};
-use serde::{
-    Deserialize, Deserializer,
-    de::{DeserializeSeed, Error as _, MapAccess, SeqAccess, Visitor},
-};
-use serde_json::{Value, value::RawValue};
-use std::{borrow::Cow, fmt};
+use crate::protocol::{ErrorCode, Result};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use std::borrow::Cow;
 
 /// Declares the fields that we read from an object. Each is a [`Field`], and the rest are skipped.
 macro_rules! fields {
@@ -80,68 +77,4 @@ pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
             "The model server sent malformed JSON (at column {column}). Try again, and check any proxy on the way."
         ))
     })
-}
-
-/// Parses a value that will be stored, and so must have at most `levels` of nesting.
-pub fn parse_shallow(json: &str, levels: usize) -> serde_json::Result<Value> {
-    let mut parser = serde_json::Deserializer::from_str(json);
-    let value = Shallow(levels).deserialize(&mut parser)?;
-    parser.end().map(|()| value)
-}
-
-#[derive(Clone, Copy)]
-struct Shallow(usize);
-
-impl Shallow {
-    fn inner<E: serde::de::Error>(self) -> Result<Self, E> {
-        self.0.checked_sub(1).map(Self).ok_or_else(|| E::custom("over the limit on JSON nesting"))
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Shallow {
-    type Value = Value;
-
-    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Value, D::Error> {
-        parser.deserialize_any(self)
-    }
-}
-
-macro_rules! visit_scalars {
-    ($($method:ident: $type:ty),*) => {$(
-        fn $method<E>(self, value: $type) -> Result<Value, E> {
-            Ok(value.into())
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for Shallow {
-    type Value = Value;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("JSON")
-    }
-
-    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        let inner = self.inner()?;
-        std::iter::from_fn(|| items.next_element_seed(inner).transpose()).collect()
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        let inner = self.inner()?;
-        let mut dict = Dict::new();
-        while let Some(key) = entries.next_key::<String>()? {
-            // `Value` parses the string under this key as JSON, to any depth, whenever it is read back.
-            if key.starts_with("$serde_json::private::") {
-                return Err(A::Error::custom("a reserved key"));
-            }
-            dict.insert(key, entries.next_value_seed(inner)?);
-        }
-        Ok(dict.into())
-    }
 }

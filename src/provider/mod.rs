@@ -15,7 +15,7 @@ mod tests;
 
 pub use decode::Decoder;
 pub use endpoint::{DeltaSink, Endpoint, EndpointConfig};
-pub use failure::{Failure, code_of_status};
+pub use failure::Failure;
 pub use http::Http;
 pub use provenance::Provenance;
 

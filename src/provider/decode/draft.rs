@@ -1,10 +1,10 @@
 //! A reply while it is being received, in no API's own terms. Every limit on its size is applied here.
 
 use crate::{
-    protocol::{ContentBlock, Delta, Dict, Ending, ErrorCode, Reply, Result, TokenUsage, limits},
+    protocol::{ContentBlock, Delta, Dict, Ending, ErrorCode, Reply, Result, TokenUsage, limits, parse_shallow},
     provider::{
         Failure, Provenance,
-        json::{Field, fields, parse_shallow},
+        json::{Field, fields},
     },
 };
 use serde_json::Value;

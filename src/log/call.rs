@@ -1,0 +1,101 @@
+use crate::protocol::*;
+use std::collections::HashMap;
+
+/// A tool call of a thread's latest reply.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    /// As the model wrote it.
+    pub proposed: ToolCall,
+    /// The arguments that a hook or a person put in place of the model's.
+    pub args: Option<Dict>,
+    /// Why it cannot run at all.
+    pub fault: Option<String>,
+    pub stage: Stage,
+    /// Its idempotency key and its time, from its first start.
+    pub started: Option<(String, Millis)>,
+    pub steps: HashMap<Vec<Mark>, Option<String>>,
+    /// What the tool asked a person, until it is answered.
+    pub question: Option<UserInteraction>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stage {
+    New,
+    /// Approved with other arguments, which have yet to be checked.
+    Edited,
+    /// May start with no more checks.
+    Cleared,
+    Denied(String),
+    Working(Recovery),
+    Paused(Recovery),
+    /// A person said what came of it.
+    Resolved(ToolOutput),
+    Done {
+        content: Vec<ContentBlock>,
+        is_error: bool,
+    },
+}
+
+impl Call {
+    pub(super) fn new(proposed: ToolCall, fault: Option<String>) -> Self {
+        Self { proposed, args: None, fault, stage: Stage::New, started: None, steps: HashMap::new(), question: None }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.proposed.id
+    }
+
+    pub fn name(&self) -> &str {
+        &self.proposed.name
+    }
+
+    pub fn args(&self) -> &Dict {
+        self.args.as_ref().unwrap_or(&self.proposed.args)
+    }
+
+    pub fn current(&self) -> ToolCall {
+        self.with_args(self.args().clone())
+    }
+
+    pub fn with_args(&self, args: Dict) -> ToolCall {
+        ToolCall { id: self.proposed.id.clone(), name: self.proposed.name.clone(), args }
+    }
+
+    pub fn is_open(&self) -> bool {
+        !matches!(self.stage, Stage::Done { .. })
+    }
+
+    pub(super) fn result_message(&self) -> Option<Message> {
+        let Stage::Done { content, is_error } = &self.stage else { return None };
+        let (tool_use_id, content) = (self.proposed.id.clone(), content.clone());
+        let result = ContentBlock::ToolResult { tool_use_id, content, is_error: is_error.then_some(true) };
+        Some(Message::new(Role::Tool, vec![result]))
+    }
+
+    /// `decision` is absent if the wait was withdrawn.
+    pub(super) fn decide(&mut self, kind: WaitKind, decision: Option<Decision>) {
+        match (kind, decision) {
+            (WaitKind::Approval, Some(Decision::Approved { args: Some(args) })) if args != self.args() => {
+                self.args = Some(args.clone());
+                self.stage = Stage::Edited;
+            }
+            (_, Some(Decision::Approved { .. } | Decision::Retry)) => self.stage = Stage::Cleared,
+            (_, Some(Decision::Refused { reason })) => self.deny(reason),
+            (_, Some(Decision::Result(value))) => self.resolve(value, false),
+            (_, Some(Decision::Error(value))) => self.resolve(value, true),
+            (_, Some(Decision::Answer(_))) => self.question = None,
+            // The hooks will see the call again, and must not be handed their own changes.
+            (WaitKind::Approval, None) => self.args = None,
+            _ => {}
+        }
+    }
+
+    pub(super) fn deny(&mut self, reason: Option<&str>) {
+        let reason = reason.map_or_else(String::new, |reason| format!(" Reason: {reason}"));
+        self.stage = Stage::Denied(format!("The user denied this call, so it did not run.{reason}"));
+    }
+
+    fn resolve(&mut self, value: &serde_json::Value, is_error: bool) {
+        self.stage = Stage::Resolved(ToolOutput::text(value_text(value), is_error));
+    }
+}

@@ -1,0 +1,244 @@
+use super::{OpenWait, Stage, Thread, Waits};
+use crate::protocol::*;
+use std::{collections::HashSet, ops::Index};
+
+/// Everything that a session's records say.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Session {
+    pub id: String,
+    /// How many records were applied.
+    pub seq: u64,
+    pub updated_at: Millis,
+    pub phase: Phase,
+    pub run: Run,
+    threads: Vec<Thread>,
+    /// The root, and the sub-agents that have not ended. A parent comes before its children.
+    pub live: Vec<ThreadId>,
+    pub waits: Waits,
+    pub call_ids: HashSet<String>,
+    /// The requests to steer that were dealt with, since one may be sent twice.
+    pub requests: HashSet<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Phase {
+    #[default]
+    Idle,
+    Working,
+    Suspended,
+    Interrupted,
+    Failed,
+    Succeeded(String),
+}
+
+/// The latest run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Run {
+    pub context: RunContext,
+    pub limits: RunLimits,
+    pub output: Option<Dict>,
+    pub stats: RunStats,
+}
+
+/// Thread ids come from the session itself, which refuses a record with any other.
+impl Index<ThreadId> for Session {
+    type Output = Thread;
+
+    fn index(&self, thread: ThreadId) -> &Thread {
+        &self.threads[thread]
+    }
+}
+
+impl Session {
+    pub fn new(id: String) -> Self {
+        Self {
+            id,
+            seq: 0,
+            updated_at: 0,
+            phase: Phase::Idle,
+            run: Run::default(),
+            threads: vec![Thread::default()],
+            live: vec![ROOT],
+            waits: Waits::default(),
+            call_ids: HashSet::new(),
+            requests: HashSet::new(),
+        }
+    }
+
+    pub fn load(id: String, records: &[String]) -> Result<Self> {
+        let mut session = Self::new(id);
+        records.iter().try_for_each(|text| session.read(text).map(drop))?;
+        Ok(session)
+    }
+
+    /// Applies a stored record.
+    pub fn read(&mut self, text: &str) -> Result<Record> {
+        let record = Record::decode(text).and_then(|record| {
+            let fits = match &record.entry {
+                Entry::ChildStarted { origin, .. } => {
+                    record.thread == self.next_thread() && origin.parent < record.thread
+                }
+                _ => record.thread < self.next_thread(),
+            };
+            let stray = || ErrorCode::Storage.error("it belongs to no sub-agent. Restore it from a backup");
+            fits.then_some(record).ok_or_else(stray)
+        });
+        let (seq, id) = (self.seq + 1, &self.id);
+        let record = record.map_err(|error| {
+            error.code.error(format!("Record {seq} of session {id:?} cannot be read: {}.", error.message))
+        })?;
+        self.apply(&record);
+        Ok(record)
+    }
+
+    pub fn next_thread(&self) -> ThreadId {
+        self.threads.len()
+    }
+
+    pub fn status(&self) -> SessionStatus {
+        match self.phase {
+            Phase::Idle => SessionStatus::Idle,
+            Phase::Working => SessionStatus::Running,
+            Phase::Suspended => SessionStatus::WaitingForUser,
+            Phase::Interrupted => SessionStatus::Interrupted,
+            Phase::Failed => SessionStatus::Failed,
+            Phase::Succeeded(_) => SessionStatus::Succeeded,
+        }
+    }
+
+    pub fn stats_of(&self, thread: ThreadId) -> RunStats {
+        let Thread { stats, iterations, started_at, .. } = self[thread];
+        let duration_ms = self.updated_at.saturating_sub(started_at);
+        if thread == ROOT { self.run.stats } else { RunStats { iterations, duration_ms, ..stats } }
+    }
+
+    pub fn pending(&self) -> Vec<Wait> {
+        self.waits.open.iter().map(|wait| self.show(wait)).collect()
+    }
+
+    pub fn show(&self, wait: &OpenWait) -> Wait {
+        let WaitOpening { id, kind, reason, payload, call, .. } = wait.opening.clone();
+        Wait {
+            id,
+            kind,
+            reason,
+            payload,
+            tool_call: call,
+            session_id: self.id.clone(),
+            agent_name: self[wait.thread].agent.clone(),
+            metadata: self.run.context.metadata.clone(),
+            since: wait.since,
+        }
+    }
+
+    /// Whether the time since the latest record counts as the run's: not while it only waits for a person.
+    pub fn clock_runs(&self) -> bool {
+        let working = |stage: &Stage| matches!(stage, Stage::Working(Recovery::Ask | Recovery::Repeat));
+        let busy = |thread: &Thread| {
+            let at_work = |call: &super::Call| working(&call.stage) && self.waits.of_call(call.id()).next().is_none();
+            thread.reasoning || thread.calls.iter().any(at_work)
+        };
+        self.phase == Phase::Working && (self.waits.open.is_empty() || self.live.iter().any(|id| busy(&self[*id])))
+    }
+
+    pub fn apply(&mut self, record: &Record) {
+        let Record { at, thread, entry, .. } = record;
+        // The gap before a resume may be the time for which the run lay crashed.
+        if self.clock_runs() && !matches!(entry, Entry::RunResumed { .. }) {
+            self.run.stats.duration_ms += at.saturating_sub(self.updated_at);
+        }
+        self.seq += 1;
+        self.updated_at = *at;
+        match entry {
+            Entry::RunStarted { run_id, context, limits, output, answers } => {
+                let (context, limits, output) = (context.clone(), limits.clone(), output.clone());
+                self.threads[ROOT].begin_run(&context.agent_name, run_id, *answers);
+                self.run = Run { context, limits, output, stats: RunStats::default() };
+                self.phase = Phase::Working;
+            }
+            Entry::RunResumed { limits } => self.resume(limits),
+            Entry::ChildStarted { origin, agent, run_id } => self.start_child(origin, agent, run_id, *at),
+            Entry::MessageAdded { message, .. } => self.note_calls(message),
+            Entry::RequestHandled { id, .. } => drop(self.requests.insert(id.clone())),
+            Entry::Replied(replied) => {
+                self.spend(*thread, &replied.call);
+                self.run.stats.iterations += u64::from(*thread == ROOT);
+                replied.message.iter().for_each(|message| self.note_calls(message));
+            }
+            Entry::Spent(call) => self.spend(*thread, call),
+            Entry::ToolStarted { call_id, .. } => {
+                let is_first = self[*thread].call(call_id).is_some_and(|call| call.started.is_none());
+                self.count(*thread, |stats| stats.tool_calls += u64::from(is_first));
+            }
+            Entry::WaitOpened(opening) => {
+                self.waits.open.push(OpenWait { opening: opening.clone(), thread: *thread, since: *at });
+            }
+            Entry::WaitClosed { id, closing } => {
+                if let Some(wait) = self.waits.close(id, closing) {
+                    self.threads[wait.thread].close_wait(&wait.opening, closing);
+                }
+            }
+            Entry::Suspended => self.phase = Phase::Suspended,
+            Entry::Interrupted => self.end(*thread, Phase::Interrupted, Err("It was cancelled.")),
+            Entry::Failed { message, will_retry: false, .. } => self.end(*thread, Phase::Failed, Err(message)),
+            Entry::Succeeded { answer } => self.end(*thread, Phase::Succeeded(answer.clone()), Ok(answer)),
+            _ => {}
+        }
+        self.threads[*thread].apply(entry, *at);
+    }
+
+    fn resume(&mut self, limits: &RunLimits) {
+        let old = &mut self.run.limits;
+        old.max_iterations = limits.max_iterations.or(old.max_iterations);
+        old.budget = Some(old.budget.unwrap_or_default().overlaid(limits.budget));
+        self.phase = Phase::Working;
+        for id in &self.live {
+            self.threads[*id].stop_reasoning();
+        }
+    }
+
+    fn start_child(&mut self, origin: &Origin, agent: &str, run_id: &str, at: Millis) {
+        let id = self.next_thread();
+        let parent = &mut self.threads[origin.parent];
+        parent.children.push(id);
+        let mut child = Thread::default();
+        (child.origin, child.depth, child.started_at) = (Some(origin.clone()), parent.depth + 1, at);
+        child.begin_run(agent, run_id, false);
+        self.threads.push(child);
+        self.live.push(id);
+    }
+
+    fn end(&mut self, thread: ThreadId, phase: Phase, end: Result<&str, &str>) {
+        self.threads[thread].forget_misses();
+        if thread == ROOT {
+            self.phase = phase;
+        } else {
+            self.threads[thread].end = Some(end.map(str::to_owned).map_err(str::to_owned));
+            self.live.retain(|id| *id != thread);
+        }
+    }
+
+    fn spend(&mut self, thread: ThreadId, call: &ModelCall) {
+        self.count(thread, |stats| {
+            stats.usage += call.usage.unwrap_or_default();
+            stats.cost_usd = stats.cost_usd.into_iter().chain(call.cost_usd).reduce(|a, b| a + b);
+        });
+    }
+
+    /// What a sub-agent uses counts for all those above it too.
+    fn count(&mut self, mut thread: ThreadId, add: impl Fn(&mut RunStats)) {
+        while let Some(parent) = self[thread].origin.as_ref().map(|origin| origin.parent) {
+            add(&mut self.threads[thread].stats);
+            thread = parent;
+        }
+        add(&mut self.run.stats);
+    }
+
+    fn note_calls(&mut self, message: &Message) {
+        for block in &message.content {
+            if let ContentBlock::ToolUse { id, .. } = block {
+                self.call_ids.insert(id.clone());
+            }
+        }
+    }
+}

@@ -1,0 +1,288 @@
+use super::{Call, Plan, Stage};
+use crate::protocol::*;
+use std::sync::Arc;
+
+const SUMMARY_HEADING: &str = "A summary of the conversation so far:";
+
+/// One conversation of a session: the agent's own, or a sub-agent's.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Thread {
+    pub agent: String,
+    pub run_id: String,
+    pub origin: Option<Origin>,
+    pub depth: usize,
+    pub children: Vec<ThreadId>,
+    /// Only ever grows.
+    pub messages: Vec<Arc<Message>>,
+    /// Messages that arrived while a model call or a tool call was open.
+    queued: Vec<Arc<Message>>,
+    /// The index of the current run's first message.
+    pub run_start: usize,
+    /// A model call has started and not ended.
+    pub reasoning: bool,
+    /// Of the latest request.
+    pub head: Arc<RequestHead>,
+    pub prompt: Option<String>,
+    pub system_edits: Vec<SystemEdit>,
+    /// Of the latest reply.
+    pub calls: Vec<Call>,
+    /// The results of `calls` are not in `messages` yet.
+    pub acting: bool,
+    finish: Option<String>,
+    /// What the run would answer if nothing else came.
+    pub candidate: Option<Candidate>,
+    pub review: Option<Review>,
+    /// The interrupts raised since the latest reply.
+    pub interrupts: Vec<WaitOpening>,
+    pub iterations: u64,
+    /// Of a sub-agent, with its own sub-agents.
+    pub(super) stats: RunStats,
+    pub(super) started_at: Millis,
+    pub failures_in_a_row: u32,
+    /// Why plans, and answers, were sent back.
+    plan_misses: Vec<String>,
+    output_misses: Vec<String>,
+    pub plan: Plan,
+    /// Stands for the messages before its index.
+    pub summary: Option<(usize, Arc<Message>)>,
+    /// The tokens that the server counted for the first so many messages.
+    pub counted: Option<(usize, u64)>,
+    /// A sub-agent's answer, or why it has none.
+    pub end: Option<Result<String, String>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Candidate {
+    pub text: String,
+    /// A hook gave it, so the model is not to be called again.
+    pub is_final: bool,
+}
+
+/// A person must agree before the thread goes on. It outlives a withdrawn wait, which is then opened anew.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Review {
+    pub reason: String,
+    pub of_plan: bool,
+}
+
+impl Thread {
+    pub fn call(&self, id: &str) -> Option<&Call> {
+        self.calls.iter().find(|call| call.id() == id)
+    }
+
+    pub(super) fn call_mut(&mut self, id: &str) -> Option<&mut Call> {
+        self.calls.iter_mut().find(|call| call.id() == id)
+    }
+
+    pub fn misses(&self, what: Miss) -> &[String] {
+        match what {
+            Miss::Plan => &self.plan_misses,
+            Miss::Output => &self.output_misses,
+        }
+    }
+
+    /// The history as a model is sent it.
+    pub fn context(&self) -> Vec<Piece> {
+        let Some((upto, summary)) = &self.summary else { return vec![Piece::Range(0, self.messages.len())] };
+        let instructions = self.messages.iter().take(*upto).enumerate().filter(|(_, old)| old.role == Role::System);
+        let kept = instructions.map(|(at, _)| Piece::Range(at, at + 1));
+        kept.chain([Piece::Message(summary.clone()), Piece::Range(*upto, self.messages.len())]).collect()
+    }
+
+    pub fn assemble(&self, pieces: &[Piece]) -> Vec<Arc<Message>> {
+        let messages = pieces.iter().flat_map(|piece| match piece {
+            Piece::Range(from, to) => self.messages.get(*from..*to).unwrap_or_default(),
+            Piece::Message(message) => std::slice::from_ref(message),
+        });
+        messages.cloned().collect()
+    }
+
+    /// The history from `from`, with the results and messages that are yet to join it.
+    pub fn transcript(&self, from: usize) -> Vec<Arc<Message>> {
+        let results = self.calls.iter().filter(|_| self.acting).filter_map(Call::result_message).map(Arc::new);
+        self.messages.iter().skip(from).cloned().chain(results).chain(self.queued.iter().cloned()).collect()
+    }
+
+    pub fn system_with_edits(&self, base: Option<String>) -> Option<String> {
+        let edited = self.system_edits.iter().fold(base, edit_system);
+        edited.filter(|system| !system.is_empty())
+    }
+
+    pub(super) fn begin_run(&mut self, agent: &str, run_id: &str, answers: bool) {
+        (self.agent, self.run_id) = (agent.into(), run_id.into());
+        self.stop_reasoning();
+        self.run_start = self.messages.len();
+        self.iterations = 0;
+        self.prompt = None;
+        self.forget_misses();
+        if !answers {
+            self.calls.clear();
+            self.interrupts.clear();
+            self.system_edits.clear();
+            (self.candidate, self.review, self.plan) = (None, None, Plan::default());
+        }
+    }
+
+    pub(super) fn stop_reasoning(&mut self) {
+        self.reasoning = false;
+        self.settle();
+    }
+
+    /// So that a run which failed on them gets its tries again when it is resumed.
+    pub(super) fn forget_misses(&mut self) {
+        self.plan_misses.clear();
+        self.output_misses.clear();
+    }
+
+    /// Applies the entries that concern no other thread.
+    pub(super) fn apply(&mut self, entry: &Entry, at: Millis) {
+        match entry {
+            Entry::Prompted { system } => self.prompt = Some(system.clone()),
+            Entry::SystemEdited(edit) => self.system_edits.push(edit.clone()),
+            Entry::MessageAdded { message, source } => {
+                self.queued.push(message.clone());
+                self.plan.briefed |= *source == Source::Runtime;
+            }
+            Entry::ReasoningStarted { head, .. } => {
+                self.reasoning = true;
+                if *head != HeadChanges::default() {
+                    self.head = Arc::new(self.head.changed(head.clone()));
+                }
+            }
+            Entry::Replied(replied) => self.take_reply(replied),
+            Entry::Compacted { upto, summary } => {
+                self.summary = Some((*upto, Arc::new(Message::user(format!("{SUMMARY_HEADING}\n\n{summary}")))));
+                (self.counted, self.reasoning) = (None, false);
+            }
+            Entry::ToolStarted { call_id, args, key, recovery } => self.change_call(call_id, |call| {
+                call.args.clone_from(args);
+                call.stage = Stage::Working(*recovery);
+                call.started.get_or_insert_with(|| (key.clone(), at));
+            }),
+            Entry::ToolPaused { call_id } | Entry::ToolResumed { call_id } => self.change_call(call_id, |call| {
+                if let Stage::Working(recovery) | Stage::Paused(recovery) = call.stage {
+                    let paused = matches!(entry, Entry::ToolPaused { .. });
+                    call.stage = if paused { Stage::Paused(recovery) } else { Stage::Working(recovery) };
+                }
+            }),
+            Entry::StepRecorded { call_id, path, json } => self.change_call(call_id, |call| {
+                call.steps.insert(path.clone(), json.clone());
+            }),
+            Entry::ToolCompleted(completion) => self.take_completion(completion),
+            Entry::WaitOpened(wait) => self.take_wait(wait),
+            Entry::PlanSet { steps, review } => {
+                self.plan.set(steps.clone());
+                self.plan_misses.clear();
+                if *review {
+                    self.review = Some(Review { reason: "Confirm the plan".into(), of_plan: true });
+                }
+            }
+            Entry::StepChanged { id, status } => {
+                self.plan.change(id, *status);
+                self.failures_in_a_row = 0;
+            }
+            Entry::Missed { what: Miss::Plan, reason } => self.plan_misses.push(reason.clone()),
+            Entry::Missed { what: Miss::Output, reason } => self.output_misses.push(reason.clone()),
+            Entry::Failed { will_retry: false, .. } | Entry::Interrupted => self.reasoning = false,
+            _ => {}
+        }
+        self.settle();
+    }
+
+    fn change_call(&mut self, id: &str, change: impl FnOnce(&mut Call)) {
+        if let Some(call) = self.call_mut(id) {
+            change(call);
+        }
+    }
+
+    fn take_reply(&mut self, replied: &Replied) {
+        self.reasoning = false;
+        self.iterations += 1;
+        self.system_edits.clear();
+        self.interrupts.clear();
+        self.calls.clear();
+        self.request_review(replied.review.as_ref());
+        let Some(message) = &replied.message else { return };
+        let new_call = |call: ToolCall| {
+            let fault = replied.faults.get(&call.id).cloned();
+            Call::new(call, fault)
+        };
+        self.calls.extend(message.tool_calls().map(new_call));
+        self.acting = !self.calls.is_empty();
+        self.candidate = (!self.acting && !replied.again).then(|| Candidate { text: message.text(), is_final: false });
+        self.messages.push(message.clone());
+        let tokens = replied.call.usage.map(|usage| usage.prompt_tokens.saturating_add(usage.completion_tokens));
+        self.counted = tokens.filter(|tokens| *tokens > 0).map(|tokens| (self.messages.len(), tokens));
+    }
+
+    fn take_completion(&mut self, completion: &Completion) {
+        let is_error = completion.error.is_some();
+        self.change_call(&completion.call_id, |call| {
+            call.stage = Stage::Done { content: completion.content.clone(), is_error };
+            call.question.clone_from(&completion.ask);
+            call.steps.clear();
+        });
+        self.failures_in_a_row = if is_error { self.failures_in_a_row + 1 } else { 0 };
+        self.finish = self.finish.take().or_else(|| completion.finish.clone());
+        self.request_review(completion.review.as_ref());
+    }
+
+    fn request_review(&mut self, reason: Option<&String>) {
+        self.review = self.review.take().or_else(|| Some(Review { reason: reason?.clone(), of_plan: false }));
+    }
+
+    fn take_wait(&mut self, wait: &WaitOpening) {
+        match (wait.kind, &wait.call) {
+            (WaitKind::Interrupt, _) => self.interrupts.push(wait.clone()),
+            (WaitKind::Approval, Some(held)) => self.change_call(&held.id, |call| call.args = Some(held.args.clone())),
+            _ => {}
+        }
+    }
+
+    pub(super) fn close_wait(&mut self, wait: &WaitOpening, closing: &Closing) {
+        let decision = match closing {
+            Closing::Decided { decision } => Decision::read(wait.kind, decision),
+            Closing::TimedOut | Closing::Withdrawn => None,
+        };
+        match (wait.kind, &wait.call) {
+            (WaitKind::Interrupt, _) if *closing == Closing::Withdrawn => self.interrupts.retain(|it| it.id != wait.id),
+            (WaitKind::Interrupt, _) => {}
+            (WaitKind::Review, _) => self.close_review(decision),
+            (kind, Some(held)) => self.change_call(&held.id, |call| call.decide(kind, decision)),
+            (_, None) => {}
+        }
+    }
+
+    fn close_review(&mut self, decision: Option<Decision>) {
+        let Some(decision) = decision else { return };
+        let review = self.review.take();
+        let Decision::Refused { reason } = decision else { return };
+        (self.candidate, self.finish) = (None, None);
+        let held = self.calls.iter_mut().filter(|call| call.is_open() && call.started.is_none());
+        held.for_each(|call| call.deny(reason));
+        if review.is_some_and(|review| review.of_plan) {
+            self.plan.reject();
+        }
+    }
+
+    /// Moves into the history whatever can now join it and leave it valid.
+    fn settle(&mut self) {
+        if self.acting && !self.calls.iter().any(Call::is_open) {
+            self.acting = false;
+            self.messages.extend(self.calls.iter().filter_map(Call::result_message).map(Arc::new));
+            self.candidate = self.finish.take().map(|text| Candidate { text, is_final: true });
+        }
+        if !self.acting && !self.reasoning && !self.queued.is_empty() {
+            self.messages.append(&mut self.queued);
+            self.candidate = None;
+        }
+    }
+}
+
+pub fn edit_system(system: Option<String>, edit: &SystemEdit) -> Option<String> {
+    match (edit, system.filter(|system| !system.is_empty())) {
+        (SystemEdit::Set(new), _) => new.clone(),
+        (SystemEdit::Append(more), Some(system)) => Some(format!("{system}\n\n{more}")),
+        (SystemEdit::Append(more), None) => Some(more.clone()),
+    }
+}

@@ -1,0 +1,129 @@
+use super::{Session, Thread};
+use crate::protocol::*;
+use std::{collections::HashMap, sync::Arc};
+
+type Kind = TrajectoryEventKind<Vec<Piece>>;
+
+/// The event that `record`, just applied to `session`, shows as.
+pub fn event_of(session: &Session, record: &Record) -> Option<PackedEvent> {
+    let thread = &session[record.thread];
+    let mut kind = kind_of(thread, &record.entry)?;
+    if let Some(Origin { parent, call_id, job }) = thread.origin.clone() {
+        let (agent, parent_run_id) = (thread.agent.clone(), session[parent].run_id.clone());
+        kind = Kind::Subagent { agent, parent_run_id, call_id, job, event: Box::new(kind) };
+    }
+    let stamp = EventStamp {
+        session_id: session.id.clone(),
+        run_id: thread.run_id.clone(),
+        seq: session.seq,
+        at: record.at,
+        changed_by: Some(record.changed_by.clone()).filter(|hooks| !hooks.is_empty()),
+    };
+    Some(PackedEvent { kind, stamp })
+}
+
+fn kind_of(thread: &Thread, entry: &Entry) -> Option<Kind> {
+    Some(match entry {
+        Entry::MessageAdded { message, source } => message_kind(message, *source),
+        Entry::ReasoningStarted { messages, .. } => {
+            Kind::ReasoningStarted { request: messages.clone().unwrap_or_else(|| thread.context()) }
+        }
+        Entry::Replied(Replied { message: Some(message), call, .. }) => {
+            Kind::AssistantMessage { blocks: message.content.clone(), call: call.clone() }
+        }
+        Entry::Replied(Replied { call, .. }) | Entry::Spent(call) => Kind::ModelUsed(call.clone()),
+        Entry::Compacted { upto, summary } => Kind::Compacted { summary: summary.clone(), messages: *upto },
+        Entry::ToolStarted { call_id, .. } => {
+            let ToolCall { id, name, args } = thread.call(call_id)?.current();
+            Kind::ToolStarted { call_id: id, name, arguments: args }
+        }
+        Entry::ToolCompleted(done) => Kind::ToolCompleted {
+            call_id: done.call_id.clone(),
+            name: thread.call(&done.call_id)?.name().into(),
+            output: done.content.clone(),
+            is_error: done.error.is_some(),
+            error_code: done.error,
+            duration_ms: done.duration_ms,
+        },
+        Entry::WaitOpened(wait) => Kind::WaitingForUser { interaction: interaction(wait.clone()) },
+        Entry::WaitClosed { id, closing } => Kind::WaitClosed { id: id.clone(), closing: closing.clone() },
+        Entry::PlanSet { .. } => Kind::Plan { plan: thread.plan.view(), change: thread.plan.latest_set() },
+        Entry::StepChanged { .. } => Kind::Plan { plan: thread.plan.view(), change: PlanChange::Progress },
+        Entry::RunResumed { .. } => Kind::Resumed,
+        Entry::Interrupted => Kind::Interrupted,
+        Entry::Failed { code, message, will_retry } => {
+            Kind::Failed { kind: *code, message: message.clone(), will_retry: *will_retry }
+        }
+        Entry::Succeeded { answer } => Kind::Succeeded { final_resp: Some(answer.clone()) },
+        Entry::Created
+        | Entry::RunStarted { .. }
+        | Entry::Prompted { .. }
+        | Entry::SystemEdited(_)
+        | Entry::RequestHandled { .. }
+        | Entry::ToolPaused { .. }
+        | Entry::ToolResumed { .. }
+        | Entry::StepRecorded { .. }
+        | Entry::ChildStarted { .. }
+        | Entry::Missed { .. }
+        | Entry::Suspended => return None,
+    })
+}
+
+fn message_kind(message: &Arc<Message>, source: Source) -> Kind {
+    if message.role != Role::User || matches!(source, Source::Hook | Source::Runtime) {
+        return Kind::MessageAdded { message: message.clone(), source };
+    }
+    let only_text = message.content.iter().all(|block| matches!(block, ContentBlock::Text { .. }));
+    Kind::UserMessage { text: message.text(), content: (!only_text).then(|| message.content.clone()) }
+}
+
+fn interaction(wait: WaitOpening) -> Interaction {
+    let kind = match wait.kind {
+        WaitKind::Question => wait.reason.clone(),
+        kind => to_json(&kind).trim_matches('"').into(),
+    };
+    Interaction { id: wait.id, kind, payload: wait.payload, reason: wait.reason, tool_call: wait.call }
+}
+
+/// How much of a thread JavaScript has been sent, so that nothing is sent twice.
+#[derive(Debug, Default)]
+pub struct Mirror {
+    messages: usize,
+    head: Arc<RequestHead>,
+}
+
+impl Mirror {
+    pub fn update(&mut self, thread: &Thread) -> Option<MirrorUpdate> {
+        let messages = thread.messages.get(self.messages..).unwrap_or_default().to_vec();
+        let head = (!Arc::ptr_eq(&self.head, &thread.head)).then(|| self.head.changes_to(&thread.head));
+        (self.messages, self.head) = (thread.messages.len(), thread.head.clone());
+        (!messages.is_empty() || head.is_some()).then_some(MirrorUpdate { messages, head })
+    }
+}
+
+/// Turns stored records into events, in as many sittings as they arrive in.
+pub struct Reader {
+    pub session: Session,
+    after: u64,
+    mirrors: HashMap<ThreadId, Mirror>,
+}
+
+impl Reader {
+    pub fn new(session_id: String, after: u64) -> Self {
+        Self { session: Session::new(session_id), after, mirrors: HashMap::new() }
+    }
+
+    pub fn read(&mut self, records: &[String]) -> Result<Vec<TrajectoryItem>> {
+        let mut items = Vec::new();
+        for text in records {
+            let record = self.session.read(text)?;
+            let wanted = self.session.seq > self.after;
+            let Some(event) = wanted.then(|| event_of(&self.session, &record)).flatten() else { continue };
+            let (thread, is_request) = (record.thread, matches!(record.entry, Entry::ReasoningStarted { .. }));
+            let mirror = self.mirrors.entry(thread).or_default();
+            let update = is_request.then(|| mirror.update(&self.session[thread])).flatten();
+            items.push(TrajectoryItem { thread, update, event });
+        }
+        Ok(items)
+    }
+}

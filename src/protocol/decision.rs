@@ -1,0 +1,61 @@
+//! What a person's decision means, by the kind of wait.
+
+use super::{Dict, WaitKind};
+use serde_json::Value;
+
+#[derive(Debug, PartialEq)]
+pub enum Decision<'a> {
+    /// For an interrupt, whose decision is handed over as it is.
+    Any,
+    Approved {
+        args: Option<&'a Dict>,
+    },
+    Refused {
+        reason: Option<&'a str>,
+    },
+    Answer(&'a Value),
+    Retry,
+    Result(&'a Value),
+    Error(&'a Value),
+}
+
+impl<'a> Decision<'a> {
+    /// `None` if the decision has another shape than [`Self::shape`].
+    pub fn read(kind: WaitKind, decision: &'a Dict) -> Option<Self> {
+        let only = |keys: &[&str]| decision.keys().all(|key| keys.contains(&key.as_str())).then_some(());
+        match kind {
+            WaitKind::Interrupt => Some(Self::Any),
+            WaitKind::Approval => only(&["approved", "args", "reason"]).and_then(|()| Self::verdict(decision)),
+            WaitKind::Review => only(&["approved", "reason"]).and_then(|()| Self::verdict(decision)),
+            WaitKind::Question => only(&["answer"]).and(decision.get("answer")).map(Self::Answer),
+            WaitKind::ToolInDoubt => match decision.iter().next().filter(|_| decision.len() == 1)? {
+                (key, Value::Bool(true)) if key == "retry" => Some(Self::Retry),
+                (key, value) if key == "result" => Some(Self::Result(value)),
+                (key, value) if key == "error" => Some(Self::Error(value)),
+                _ => None,
+            },
+        }
+    }
+
+    fn verdict(decision: &'a Dict) -> Option<Self> {
+        let args = decision.get("args").map_or(Some(None), |args| args.as_object().map(Some))?;
+        let reason = decision.get("reason").map_or(Some(None), |reason| reason.as_str().map(Some))?;
+        let reason = reason.filter(|reason| !reason.trim().is_empty());
+        Some(if decision.get("approved")?.as_bool()? { Self::Approved { args } } else { Self::Refused { reason } })
+    }
+
+    pub fn shape(kind: WaitKind) -> &'static str {
+        match kind {
+            WaitKind::Interrupt => "an object",
+            WaitKind::Approval => "{ approved: boolean, args?: object, reason?: string }",
+            WaitKind::Review => "{ approved: boolean, reason?: string }",
+            WaitKind::Question => "{ answer }",
+            WaitKind::ToolInDoubt => "{ retry: true }, { result } or { error }",
+        }
+    }
+}
+
+/// A string as it is, and any other value as JSON.
+pub fn value_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}

@@ -1,0 +1,67 @@
+//! What makes a list of messages one that every provider accepts.
+
+use super::{ContentBlock, Message, Role};
+use std::collections::HashMap;
+
+/// Each call must be answered once, by 'tool' messages that follow its own directly. Gives the first fault.
+pub fn check_history<'a>(messages: impl IntoIterator<Item = &'a Message>) -> Result<(), String> {
+    let mut open: Vec<&str> = Vec::new();
+    for message in messages {
+        if message.role != Role::Tool {
+            all_answered(&open)?;
+        }
+        for block in &message.content {
+            match (block, message.role) {
+                (ContentBlock::ToolUse { id, .. }, Role::Assistant) if open.contains(&id.as_str()) => {
+                    return Err(format!("two tool calls share the id {id:?}"));
+                }
+                (ContentBlock::ToolUse { id, .. }, Role::Assistant) => open.push(id),
+                (ContentBlock::ToolUse { .. }, _) => return Err("only an 'assistant' message may call a tool".into()),
+                (ContentBlock::ToolResult { tool_use_id, .. }, Role::Tool) => {
+                    let at = open.iter().position(|id| id == tool_use_id);
+                    open.remove(at.ok_or_else(|| format!("the result for {tool_use_id:?} answers no open call"))?);
+                }
+                (ContentBlock::ToolResult { .. }, _) => return Err("a tool_result needs the role 'tool'".into()),
+                (_, Role::Tool) => return Err("a 'tool' message may hold only tool_result blocks".into()),
+                _ => {}
+            }
+        }
+    }
+    all_answered(&open)
+}
+
+fn all_answered(open: &[&str]) -> Result<(), String> {
+    open.first().map_or(Ok(()), |id| Err(format!("no result directly follows the tool call {id:?}")))
+}
+
+/// Passes each call's id through `claim`, and keeps results paired with their calls.
+pub fn rename_calls(messages: &mut [Message], mut claim: impl FnMut(&str) -> String) {
+    let mut renamed = HashMap::new();
+    for block in messages.iter_mut().flat_map(|message| &mut message.content) {
+        match block {
+            ContentBlock::ToolUse { id, .. } => {
+                let claimed = claim(id);
+                renamed.insert(std::mem::replace(id, claimed.clone()), claimed);
+            }
+            ContentBlock::ToolResult { tool_use_id, .. } => {
+                if let Some(claimed) = renamed.get(tool_use_id) {
+                    tool_use_id.clone_from(claimed);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The bytes of text and media in `content`.
+pub fn content_size(content: &[ContentBlock]) -> usize {
+    let size = |block: &ContentBlock| match block {
+        ContentBlock::Text { text } | ContentBlock::Thinking { text, .. } => text.len(),
+        ContentBlock::Image(media) | ContentBlock::File(media) => {
+            media.data.iter().chain(&media.url).map(String::len).sum()
+        }
+        ContentBlock::ToolUse { input, .. } => super::to_json(input).len(),
+        ContentBlock::ToolResult { content, .. } => content_size(content),
+    };
+    content.iter().map(size).sum()
+}

@@ -1,0 +1,411 @@
+//! What a session's log holds. This is a stored format: a change that an older release could misread raises
+//! [`FORMAT`], and every earlier version stays readable.
+
+use super::*;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use std::{collections::BTreeMap, sync::Arc};
+use ts_rs::TS;
+
+pub const FORMAT: u32 = 1;
+
+/// A conversation within a session: the agent's own, or a sub-agent's. They count from 0 as they start.
+pub type ThreadId = usize;
+pub const ROOT: ThreadId = 0;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub v: u32,
+    pub at: Millis,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub thread: ThreadId,
+    /// The hooks that changed this step. What they took out is stored nowhere.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_by: Vec<String>,
+    pub entry: Entry,
+}
+
+impl Record {
+    pub fn new(at: Millis, thread: ThreadId, entry: Entry) -> Self {
+        Self { v: FORMAT, at, thread, changed_by: Vec::new(), entry }
+    }
+
+    pub fn encode(&self) -> String {
+        to_json(self)
+    }
+
+    pub fn decode(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            v: u32,
+        }
+        let parsed = serde_json::from_str::<Self>(text);
+        let version = match &parsed {
+            Ok(record) => record.v,
+            Err(_) => serde_json::from_str::<Version>(text).map_or(FORMAT, |found| found.v),
+        };
+        if version > FORMAT {
+            let message = format!("it has format version {version}, and this release reads up to {FORMAT}");
+            return Err(ErrorCode::Storage.error(format!("{message}. Upgrade runspool")));
+        }
+        parsed.map_err(|error| ErrorCode::Storage.error(format!("it is damaged ({error}). Restore it from a backup")))
+    }
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    Created,
+    /// With `answers`, the input answers open questions, so the calls, plans and sub-agents behind them go on.
+    RunStarted {
+        run_id: String,
+        context: RunContext,
+        limits: RunLimits,
+        output: Option<Dict>,
+        answers: bool,
+    },
+    RunResumed {
+        limits: RunLimits,
+    },
+    /// The system prompt that a function gave for this run.
+    Prompted {
+        system: String,
+    },
+    /// Holds for the thread's next model call alone.
+    SystemEdited(SystemEdit),
+    /// Joins the history once no model call or tool call is open.
+    MessageAdded {
+        message: Arc<Message>,
+        source: Source,
+    },
+    /// Tells a process that asked to steer what came of it.
+    RequestHandled {
+        id: String,
+        accepted: bool,
+    },
+    /// `messages` is absent unless a hook changed them.
+    ReasoningStarted {
+        head: HeadChanges,
+        messages: Option<Vec<Piece>>,
+    },
+    Replied(Replied),
+    /// A model call that was paid for but gave no turn.
+    Spent(ModelCall),
+    /// Messages before `upto` are sent as `summary` from now on.
+    Compacted {
+        upto: usize,
+        summary: String,
+    },
+    /// `args` is absent if they are the model's own.
+    ToolStarted {
+        call_id: String,
+        args: Option<Dict>,
+        key: String,
+        recovery: Recovery,
+    },
+    /// The tool does nothing but wait on an interrupt, so a crash leaves no doubt.
+    ToolPaused {
+        call_id: String,
+    },
+    ToolResumed {
+        call_id: String,
+    },
+    /// `json` is absent for `undefined`.
+    StepRecorded {
+        call_id: String,
+        path: Vec<Mark>,
+        json: Option<String>,
+    },
+    ToolCompleted(Completion),
+    WaitOpened(WaitOpening),
+    WaitClosed {
+        id: String,
+        closing: Closing,
+    },
+    /// Its record's thread is the new one.
+    ChildStarted {
+        origin: Origin,
+        agent: String,
+        run_id: String,
+    },
+    PlanSet {
+        steps: Vec<Step>,
+        review: bool,
+    },
+    StepChanged {
+        id: String,
+        status: StepStatus,
+    },
+    /// A plan or an answer that was sent back to the model.
+    Missed {
+        what: Miss,
+        reason: String,
+    },
+    /// Nothing works until a person decides.
+    Suspended,
+    Interrupted,
+    Failed {
+        code: ErrorCode,
+        message: String,
+        will_retry: bool,
+    },
+    Succeeded {
+        answer: String,
+    },
+}
+
+/// Stored with the run, and inherited by its sub-agents.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct RunContext {
+    pub agent_name: String,
+    pub test_id: Option<String>,
+    pub metadata: Option<Dict>,
+}
+
+/// What `run` or `resume` set in place of the agent's own limits.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct RunLimits {
+    pub max_iterations: Option<u64>,
+    pub budget: Option<Budget>,
+}
+
+/// For a run and its sub-agents together, across resumes, waits not counted. `maxCostUsd` needs `pricing`.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct Budget {
+    pub max_tokens: Option<u64>,
+    pub max_cost_usd: Option<f64>,
+    pub max_tool_calls: Option<u64>,
+    pub max_duration_ms: Option<u64>,
+}
+
+impl Budget {
+    pub fn overlaid(self, top: Option<Self>) -> Self {
+        let top = top.unwrap_or_default();
+        Self {
+            max_tokens: top.max_tokens.or(self.max_tokens),
+            max_cost_usd: top.max_cost_usd.or(self.max_cost_usd),
+            max_tool_calls: top.max_tool_calls.or(self.max_tool_calls),
+            max_duration_ms: top.max_duration_ms.or(self.max_duration_ms),
+        }
+    }
+}
+
+/// Kept as an edit, so that hooks of parallel calls do not undo each other's appends.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "snake_case")]
+pub enum SystemEdit {
+    Set(Option<String>),
+    Append(String),
+}
+
+/// Where a message came from, if not from the model or a tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "snake_case")]
+#[ts(rename = "MessageSource")]
+pub enum Source {
+    Input,
+    Steer,
+    Answer,
+    Review,
+    Hook,
+    Runtime,
+}
+
+/// A stretch of a request's messages. A range of the thread's history costs the same however long it is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
+#[serde(untagged)]
+pub enum Piece {
+    Range(usize, usize),
+    Message(Arc<Message>),
+}
+
+/// A model request without its messages.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, TS)]
+pub struct RequestHead {
+    pub model: String,
+    pub system: Option<String>,
+    pub tools: Vec<Arc<ToolSpec>>,
+    pub options: GenerateOptions,
+    pub output: Option<Dict>,
+}
+
+/// What differs from the thread's request before. An empty `system` or `output` stands for none.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, TS)]
+#[ts(optional_fields)]
+pub struct HeadChanges {
+    pub model: Option<String>,
+    pub system: Option<String>,
+    pub tools: Option<Vec<Arc<ToolSpec>>>,
+    pub options: Option<GenerateOptions>,
+    pub output: Option<Dict>,
+}
+
+impl RequestHead {
+    pub fn changes_to(&self, next: &Self) -> HeadChanges {
+        fn changed<T: Clone + PartialEq>(before: &T, after: &T) -> Option<T> {
+            (before != after).then(|| after.clone())
+        }
+        HeadChanges {
+            model: changed(&self.model, &next.model),
+            system: changed(&self.system, &next.system).map(Option::unwrap_or_default),
+            tools: changed(&self.tools, &next.tools),
+            options: changed(&self.options, &next.options),
+            output: changed(&self.output, &next.output).map(Option::unwrap_or_default),
+        }
+    }
+
+    pub fn changed(&self, changes: HeadChanges) -> Self {
+        let old = self.clone();
+        Self {
+            model: changes.model.unwrap_or(old.model),
+            system: changes.system.or(old.system).filter(|system| !system.is_empty()),
+            tools: changes.tools.unwrap_or(old.tools),
+            options: changes.options.unwrap_or(old.options),
+            output: changes.output.or(old.output).filter(|schema| !schema.is_empty()),
+        }
+    }
+
+    pub fn with_messages(self, messages: Vec<Arc<Message>>) -> ModelRequest {
+        let Self { model, system, tools, options, output } = self;
+        ModelRequest { model, system, messages, tools, options, output }
+    }
+}
+
+/// The facts of one finished model call.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, TS)]
+#[ts(optional_fields)]
+pub struct ModelCall {
+    pub model: String,
+    pub stop_reason: String,
+    pub usage: Option<TokenUsage>,
+    pub cost_usd: Option<f64>,
+    pub latency_ms: u64,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Replied {
+    /// Absent if a hook dropped it.
+    pub message: Option<Arc<Message>>,
+    pub call: ModelCall,
+    /// Why a call cannot run, by its id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub faults: BTreeMap<String, String>,
+    /// The reason, if a hook stopped the agent.
+    pub review: Option<String>,
+    /// The reply is no answer, even without calls.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub again: bool,
+}
+
+/// What to do about a call that a crash cut off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Recovery {
+    Ask,
+    Repeat,
+    /// Sub-agents do the work, and the log has their progress.
+    Continue,
+}
+
+/// The nth step or interrupt of this name within its enclosing step, from 0.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, TS)]
+pub struct Mark {
+    pub name: String,
+    pub nth: u32,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Completion {
+    pub call_id: String,
+    pub content: Vec<ContentBlock>,
+    pub error: Option<ToolErrorCode>,
+    pub duration_ms: u64,
+    pub ask: Option<UserInteraction>,
+    /// The reason, if a hook stopped the agent.
+    pub review: Option<String>,
+    /// The answer, if a hook finished the run.
+    pub finish: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WaitOpening {
+    pub id: String,
+    pub kind: WaitKind,
+    pub reason: String,
+    pub payload: Option<Dict>,
+    pub call: Option<ToolCall>,
+    /// For an interrupt, the place in user code that raised it.
+    pub site: Option<Site>,
+    pub expires_at: Option<Millis>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Site {
+    pub code: UserCode,
+    pub path: Vec<Mark>,
+}
+
+/// The code that can be entered again after a stored interrupt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UserCode {
+    Tool,
+    PreActing,
+    PreReasoning,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
+#[serde(tag = "outcome", rename_all = "snake_case")]
+#[ts(rename = "WaitOutcome")]
+pub enum Closing {
+    Decided { decision: Dict },
+    TimedOut,
+    Withdrawn,
+}
+
+/// The call that started a sub-agent.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub parent: ThreadId,
+    pub call_id: String,
+    pub job: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub id: String,
+    pub description: String,
+    pub status: StepStatus,
+    pub job: Option<Job>,
+}
+
+/// A step that a sub-agent does. Its description is the sub-agent's input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub agent: String,
+    pub depends_on: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Miss {
+    Plan,
+    Output,
+}

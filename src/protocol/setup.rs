@@ -1,0 +1,173 @@
+//! An agent's configuration, as JavaScript hands it to a run. Closures stay there, and have ids here.
+
+use super::*;
+use serde::Deserialize;
+use ts_rs::TS;
+
+/// Names a tool or a provider in JavaScript.
+pub type Handle = u32;
+
+#[derive(Clone, Debug, Default, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct Setup {
+    pub agent: Profile,
+    pub sub_agents: Vec<Profile>,
+    pub max_sub_agent_depth: Option<usize>,
+    pub hold_tokens: Option<bool>,
+    pub max_tool_result_bytes: Option<usize>,
+    pub max_retries: Option<u32>,
+    pub budget: Option<Budget>,
+    /// Absent if turned off.
+    pub compaction: Option<Compaction>,
+    pub has_approver: bool,
+}
+
+/// An agent or a sub-agent.
+#[derive(Clone, Debug, Default, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct Profile {
+    pub name: String,
+    pub description: Option<String>,
+    pub system: Option<String>,
+    /// JavaScript is asked for the system prompt once a run.
+    pub asks_for_system: bool,
+    /// The provider, then its fallbacks. A sub-agent with none uses its parent's.
+    pub models: Vec<Model>,
+    pub options: Option<GenerateOptions>,
+    pub tools: Vec<Handle>,
+    /// Names of inherited tools, with `*` as a wildcard.
+    pub tool_patterns: Vec<String>,
+    pub hooks: Vec<Hook>,
+    pub strategy: Strategy,
+    pub max_iterations: Option<u64>,
+    /// A sub-agent's. The agent's own comes with each run.
+    pub output: Option<Dict>,
+    /// The output schema has rules that only JavaScript can check.
+    pub checks_output: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct Model {
+    pub handle: Handle,
+    pub name: String,
+    /// Written in JavaScript, not reached over HTTP.
+    pub custom: bool,
+    /// JavaScript is asked for the API key before each attempt.
+    pub asks_for_key: bool,
+    pub options: GenerateOptions,
+    pub retry: Option<RetryOptions>,
+    pub pricing: Option<Pricing>,
+    pub context_window: Option<u64>,
+}
+
+/// 3 retries, from 500 ms, up to 60 s. A server that asks for a longer wait fails the call at once.
+#[derive(Clone, Copy, Debug, Default, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct RetryOptions {
+    pub max_retries: Option<u32>,
+    pub base_delay_ms: Option<u64>,
+    pub max_delay_ms: Option<u64>,
+}
+
+/// US dollars per million tokens. Cache reads and writes cost as `input` unless given.
+#[derive(Clone, Copy, Debug, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct Pricing {
+    pub input: f64,
+    pub output: f64,
+    pub cached_input: Option<f64>,
+    pub cache_write: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct Compaction {
+    pub max_tokens: Option<u64>,
+    pub keep_turns: Option<usize>,
+    /// Empty: the agent's own.
+    pub models: Vec<Model>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, TS)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Strategy {
+    #[default]
+    React,
+    Planner(PlanSettings),
+    PlanSolve(PlanSettings),
+    Fusion(PlanSettings),
+    Orchestrator(JobSettings),
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct PlanSettings {
+    pub max_plan_steps: Option<usize>,
+    pub replan_threshold: Option<u32>,
+    pub confirm_plan: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct JobSettings {
+    pub max_rounds: Option<u32>,
+    pub max_parallel_nodes: Option<usize>,
+    pub max_total_nodes: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(rename = "HookName")]
+pub enum Hook {
+    #[serde(rename = "onLLMStart")]
+    OnLlmStart,
+    #[serde(rename = "onLLMEnd")]
+    OnLlmEnd,
+    #[serde(rename = "onLLMError")]
+    OnLlmError,
+    OnToolStart,
+    OnToolEnd,
+    OnToolError,
+    OnThought,
+    OnPlanCreated,
+    OnPlanRevised,
+    OnFinish,
+    OnEvent,
+    OnInput,
+    OnPreReasoning,
+    OnPostReasoning,
+    OnPreActing,
+    OnPostActing,
+}
+
+#[derive(Clone, Debug, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct ToolConfig {
+    pub handle: Handle,
+    pub spec: ToolSpec,
+    pub approval: Approval,
+    pub sequential: bool,
+    pub idempotent: bool,
+    pub timeout_ms: Option<u64>,
+    /// A Standard Schema checks the arguments, in JavaScript.
+    pub checks_args: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, TS)]
+#[serde(rename_all = "snake_case")]
+pub enum Approval {
+    #[default]
+    Never,
+    Always,
+    Ask,
+}

@@ -1,0 +1,172 @@
+//! The public view of a log.
+
+use super::*;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use std::sync::Arc;
+use ts_rs::TS;
+
+/// What happened. The first nine kinds stay as they are; later releases add fields and kinds.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum TrajectoryEventKind<Request = ModelRequest> {
+    UserMessage {
+        text: String,
+        /// Present if the message has more than text.
+        #[ts(optional)]
+        content: Option<Vec<ContentBlock>>,
+    },
+    /// What the provider is given, after the hooks.
+    ReasoningStarted {
+        request: Request,
+    },
+    AssistantMessage {
+        blocks: Vec<ContentBlock>,
+        #[serde(flatten)]
+        call: ModelCall,
+    },
+    ToolStarted {
+        call_id: String,
+        name: String,
+        arguments: Dict,
+    },
+    ToolCompleted {
+        call_id: String,
+        name: String,
+        output: Vec<ContentBlock>,
+        is_error: bool,
+        #[ts(optional)]
+        error_code: Option<ToolErrorCode>,
+        duration_ms: u64,
+    },
+    Interrupted,
+    WaitingForUser {
+        interaction: Interaction,
+    },
+    Failed {
+        kind: ErrorCode,
+        message: String,
+        will_retry: bool,
+    },
+    Succeeded {
+        #[serialize_always]
+        final_resp: Option<String>,
+    },
+    /// A message that neither a person, the model nor a tool wrote.
+    MessageAdded {
+        message: Arc<Message>,
+        source: Source,
+    },
+    /// A model call that gave no turn: a summary, a reply that failed, or one that a hook dropped.
+    ModelUsed(ModelCall),
+    WaitClosed {
+        id: String,
+        #[serde(flatten)]
+        closing: Closing,
+    },
+    Resumed,
+    Plan {
+        plan: Vec<PlanStep>,
+        change: PlanChange,
+    },
+    Compacted {
+        summary: String,
+        /// How many messages the summary stands for.
+        messages: usize,
+    },
+    /// An event of a sub-agent, at any depth. The event's `run_id` is the sub-agent's.
+    Subagent {
+        agent: String,
+        parent_run_id: String,
+        call_id: String,
+        /// An orchestrator's step.
+        #[ts(optional)]
+        job: Option<String>,
+        event: Box<TrajectoryEventKind<Request>>,
+    },
+}
+
+impl<Request> TrajectoryEventKind<Request> {
+    /// The `type` that this has in JSON.
+    pub fn kind_type(&self) -> &'static str {
+        match self {
+            Self::UserMessage { .. } => "user_message",
+            Self::ReasoningStarted { .. } => "reasoning_started",
+            Self::AssistantMessage { .. } => "assistant_message",
+            Self::ToolStarted { .. } => "tool_started",
+            Self::ToolCompleted { .. } => "tool_completed",
+            Self::Interrupted => "interrupted",
+            Self::WaitingForUser { .. } => "waiting_for_user",
+            Self::Failed { .. } => "failed",
+            Self::Succeeded { .. } => "succeeded",
+            Self::MessageAdded { .. } => "message_added",
+            Self::ModelUsed(_) => "model_used",
+            Self::WaitClosed { .. } => "wait_closed",
+            Self::Resumed => "resumed",
+            Self::Plan { .. } => "plan",
+            Self::Compacted { .. } => "compacted",
+            Self::Subagent { .. } => "subagent",
+        }
+    }
+}
+
+/// A wait as the trajectory shows it. `kind` is the wait's, or for a question the one that the tool gave.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
+#[ts(optional_fields)]
+pub struct Interaction {
+    pub id: String,
+    pub kind: String,
+    pub payload: Option<Dict>,
+    pub reason: String,
+    pub tool_call: Option<ToolCall>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "snake_case")]
+pub enum PlanChange {
+    Created,
+    Revised,
+    Progress,
+}
+
+/// Where an event stands in its session.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, TS)]
+#[ts(optional_fields)]
+pub struct EventStamp {
+    pub session_id: String,
+    pub run_id: String,
+    /// Rises through the session, with gaps.
+    pub seq: u64,
+    pub at: Millis,
+    /// The hooks that changed this step.
+    pub changed_by: Option<Vec<String>>,
+}
+
+/// An event as it crosses to JavaScript, which makes the request whole from its mirror of the thread.
+#[derive(Clone, Debug, PartialEq, Serialize, TS)]
+pub struct PackedEvent {
+    pub kind: TrajectoryEventKind<Vec<Piece>>,
+    pub stamp: EventStamp,
+}
+
+/// What JavaScript's mirror of a thread lacks.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, TS)]
+#[ts(optional_fields)]
+pub struct MirrorUpdate {
+    pub messages: Vec<Arc<Message>>,
+    pub head: Option<HeadChanges>,
+}
+
+/// One event of a stored trajectory, with what must reach the mirror first.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, TS)]
+#[ts(optional_fields)]
+pub struct TrajectoryItem {
+    pub thread: ThreadId,
+    pub update: Option<MirrorUpdate>,
+    pub event: PackedEvent,
+}

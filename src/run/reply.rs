@@ -1,0 +1,209 @@
+//! From a model's first token to its reply being stored.
+
+use super::Machine;
+use super::op::{Op, Task};
+use super::reasoning::Attempt;
+use crate::protocol::*;
+use std::{collections::BTreeMap, sync::Arc};
+
+impl Machine {
+    pub(super) fn take_deltas(&mut self, id: OpId, deltas: Vec<Delta>) {
+        let holds = self.kit.setup.hold_tokens == Some(true);
+        let Some(Op { thread, task: Task::Model(attempt), .. }) = self.ops.iter_mut().find(|op| op.id == id) else {
+            return;
+        };
+        if attempt.summary_upto.is_some() {
+            return;
+        }
+        attempt.has_text |= deltas.iter().any(|delta| matches!(delta, Delta::Token { .. }));
+        if holds {
+            attempt.held.extend(deltas);
+        } else {
+            attempt.is_shown = true;
+            let thread = *thread;
+            self.show(thread, deltas);
+        }
+    }
+
+    fn show(&mut self, thread: ThreadId, deltas: Vec<Delta>) {
+        for delta in deltas {
+            if let (ROOT, Delta::Token { data }) = (thread, &delta) {
+                self.partial_answer.push_str(data);
+            }
+            self.notify(thread, Notice::Delta(delta));
+        }
+    }
+
+    /// Takes back what has come in of the reply.
+    pub(super) fn discard(&mut self, thread: ThreadId, attempt: &mut Attempt, reason: DiscardReason) {
+        attempt.held.clear();
+        attempt.has_text = false;
+        if std::mem::take(&mut attempt.is_shown) {
+            self.notify(thread, Notice::Discard { reason });
+            if thread == ROOT {
+                self.partial_answer.clear();
+            }
+        }
+    }
+
+    pub(super) fn chat_answered(&mut self, thread: ThreadId, id: OpId, attempt: Attempt, answer: Answer) {
+        let result = match answer {
+            Answer::Reply(reply) => Ok(custom_reply(reply)),
+            Answer::ModelThrew(thrown) => Err(Error { cause: Some(id), ..custom_error(thrown) }),
+            Answer::Threw(message) => Err(Error { cause: Some(id), ..ErrorCode::Internal.error(message) }),
+            _ => Err(ErrorCode::Internal.error("The provider gave no reply.")),
+        };
+        self.model_ended(thread, attempt, result);
+    }
+
+    pub(super) fn model_ended(&mut self, thread: ThreadId, attempt: Attempt, result: Result<Reply>) {
+        let reply = match result {
+            Ok(reply) => reply,
+            Err(error) => return self.model_failed(thread, attempt, error),
+        };
+        let call = ModelCall {
+            model: reply.model.clone().unwrap_or_else(|| attempt.model.name.clone()),
+            stop_reason: reply.stop_reason.clone(),
+            usage: reply.usage,
+            cost_usd: attempt
+                .model
+                .pricing
+                .zip(reply.usage)
+                .map(|(pricing, usage)| super::budget::cost(pricing, usage)),
+            latency_ms: self.now.saturating_sub(attempt.sent_at),
+        };
+        if let Err(error) = check_reply(&reply) {
+            self.record(thread, Entry::Spent(call));
+            return self.model_failed(thread, attempt, error);
+        }
+        if attempt.summary_upto.is_some() {
+            return self.take_summary(thread, attempt, call, text_of(&reply.content));
+        }
+        self.view(thread).overflowed = false;
+
+        let mut message = Message::new(Role::Assistant, reply.content);
+        self.claim_call_ids(&mut message);
+        let fault_by_id = |(at, fault): (usize, String)| match message.content.get(at)? {
+            ContentBlock::ToolUse { id, .. } => Some((id.clone(), fault)),
+            _ => None,
+        };
+        let faults = reply.faults.into_iter().filter_map(fault_by_id).collect();
+        let ask = self.has_hook(thread, Hook::OnPostReasoning).then(|| Ask::PostReasoning {
+            model: attempt.model.name.clone(),
+            options: attempt.options(),
+            message: message.clone(),
+        });
+        let replied = Replied { message: Some(Arc::new(message)), call, faults, review: None, again: false };
+        match ask {
+            Some(ask) => _ = self.ask(thread, Task::PostReasoning { attempt, replied }, ask),
+            None => self.reply_steered(thread, attempt, replied, Steering::default()),
+        }
+    }
+
+    fn claim_call_ids(&mut self, message: &mut Message) {
+        let mut taken = Vec::new();
+        rename_calls(std::slice::from_mut(message), |id| self.claim_call_id(id, &mut taken));
+    }
+
+    pub(super) fn reply_steered(&mut self, thread: ThreadId, mut attempt: Attempt, mut replied: Replied, by: Steering) {
+        let Steering { changed_by, system, reply, drop_reply, goto, stop, .. } = by;
+        let old = replied.message.clone();
+        let mut message = if drop_reply == Some(true) { None } else { reply.or_else(|| old.as_deref().cloned()) };
+        let goto = goto.filter(|_| stop.is_none());
+        let (mut results, others) = match split_goto(message.as_ref(), goto.as_deref()) {
+            Ok(parts) => parts,
+            Err(fault) => {
+                self.record(thread, Entry::Spent(replied.call));
+                return self.fail(ErrorCode::HookFailed.error(format!("After onPostReasoning, {fault}.")));
+            }
+        };
+        if message.as_ref().map(|new| &new.content) != old.as_ref().map(|old| &old.content) {
+            self.discard(thread, &mut attempt, DiscardReason::Replaced);
+            message.iter_mut().for_each(|message| self.claim_call_ids(message));
+            keep_unmended(&mut replied.faults, message.as_ref());
+        }
+        // A reply that did not come as a stream is shown whole.
+        let text = message.as_ref().filter(|_| !attempt.has_text).map(Message::text).filter(|text| !text.is_empty());
+        attempt.held.extend(text.map(|data| Delta::Token { data }));
+        self.show(thread, attempt.held);
+
+        let calls = message.iter().flat_map(Message::tool_calls);
+        results.iter_mut().zip(calls).for_each(|(result, call)| result.call_id = call.id);
+        let replied = Replied { message: message.map(Arc::new), review: stop, again: goto.is_some(), ..replied };
+        self.record_changed(thread, Entry::Replied(replied), changed_by.clone());
+        for result in results {
+            self.complete(thread, result, changed_by.clone());
+        }
+        self.add_messages(thread, others, Source::Hook, Steering { changed_by, system, ..Steering::default() });
+    }
+}
+
+fn check_reply(reply: &Reply) -> Result<()> {
+    let calls = reply.content.iter().filter(|block| matches!(block, ContentBlock::ToolUse { .. })).count();
+    limits::CALLS_PER_REPLY.check("The model's reply", calls)?;
+    limits::REPLY.check("The model's reply", content_size(&reply.content))?;
+    if reply.content.iter().any(|block| matches!(block, ContentBlock::ToolResult { .. })) {
+        return Err(ErrorCode::InvalidArgument.error("The provider's reply holds a tool_result. Leave it out."));
+    }
+    match reply.ending {
+        Ending::Filtered => {
+            Err(ErrorCode::ContentFilter.error("The provider's filter stopped the reply. Rephrase the input."))
+        }
+        Ending::OutputLimit if calls == 0 => {
+            Err(ErrorCode::Truncated.error("The reply was cut at the output limit. Raise maxTokens."))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A call whose arguments a hook has filled in is no longer at fault.
+fn keep_unmended(faults: &mut BTreeMap<String, String>, message: Option<&Message>) {
+    let mended: Vec<_> = message.into_iter().flat_map(Message::tool_calls).filter(|it| !it.args.is_empty()).collect();
+    faults.retain(|id, _| mended.iter().all(|call| call.id != *id));
+}
+
+/// Parts the messages of `gotoReasoning` into the results of the reply's calls, in their order, and the others.
+pub fn split_goto(
+    reply: Option<&Message>,
+    goto: Option<&[Message]>,
+) -> Result<(Vec<Completion>, Vec<Message>), String> {
+    let is_result = |block: &ContentBlock| matches!(block, ContentBlock::ToolResult { .. });
+    if reply.is_some_and(|reply| reply.role != Role::Assistant || reply.content.iter().any(is_result)) {
+        return Err("the reply must have the role 'assistant', and no tool_result".into());
+    }
+    let Some(goto) = goto else { return Ok(Default::default()) };
+    let mut others = goto.to_vec();
+    let mut results = Vec::new();
+    for call in reply.into_iter().flat_map(Message::tool_calls) {
+        let answers = |block: &mut ContentBlock| matches!(block, ContentBlock::ToolResult { tool_use_id, .. } if *tool_use_id == call.id);
+        let found: Vec<_> = others.iter_mut().flat_map(|message| message.content.extract_if(.., answers)).collect();
+        let Ok([ContentBlock::ToolResult { content, is_error, .. }]) = <[_; 1]>::try_from(found) else {
+            return Err(format!("gotoReasoning needs exactly one result for the tool call {:?}", call.id));
+        };
+        let error = (is_error == Some(true)).then_some(ToolErrorCode::Denied);
+        results.push(Completion { content, error, ..Completion::default() });
+    }
+    others.retain(|message| !message.content.is_empty());
+    check_history(&others).map_err(|fault| format!("gotoReasoning has messages that no provider accepts: {fault}"))?;
+    Ok((results, others))
+}
+
+fn custom_reply(reply: CustomReply) -> Reply {
+    let CustomReply { content, usage, stop_reason, faults } = reply;
+    let has_calls = content.iter().any(|block| matches!(block, ContentBlock::ToolUse { .. }));
+    let stop_reason = stop_reason.unwrap_or_else(|| if has_calls { "tool_calls" } else { "stop" }.into());
+    let ending = match stop_reason.as_str() {
+        "length" | "max_tokens" | "max_output_tokens" => Ending::OutputLimit,
+        "content_filter" | "refusal" => Ending::Filtered,
+        _ => Ending::Complete,
+    };
+    Reply { content, faults: faults.into_iter().flatten().collect(), ending, stop_reason, usage, model: None }
+}
+
+/// With neither one of our codes nor a status it is most likely a bug, which no retry would mend.
+fn custom_error(thrown: ModelThrow) -> Error {
+    let ModelThrow { message, code, status, retry_after_ms } = thrown;
+    let named = code.and_then(|code| serde_json::from_value(code.into()).ok());
+    let code = named.or(status.map(ErrorCode::of_status)).unwrap_or(ErrorCode::Internal);
+    Error { status, retry_after_ms, ..code.error(message) }
+}

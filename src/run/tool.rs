@@ -1,0 +1,142 @@
+//! Tools, and which of them a thread has.
+
+use super::{Machine, Schema};
+use crate::protocol::*;
+use crate::strategy::{Builtin, Position};
+use std::{collections::HashMap, sync::Arc};
+
+const DEFAULT_TIMEOUT_MS: u64 = 10 * 60 * 1000;
+const DEFAULT_MAX_DEPTH: usize = 3;
+
+#[derive(Debug)]
+pub struct Tool {
+    pub(super) spec: Arc<ToolSpec>,
+    pub(super) kind: ToolKind,
+    pub(super) approval: Approval,
+    pub(super) sequential: bool,
+}
+
+#[derive(Debug)]
+pub(super) enum ToolKind {
+    /// With no `schema`, JavaScript checks the arguments.
+    User {
+        handle: Handle,
+        schema: Option<Schema>,
+        recovery: Recovery,
+        timeout_ms: u64,
+    },
+    Builtin(Builtin),
+}
+
+impl Tool {
+    pub fn new(config: ToolConfig) -> Result<Self> {
+        let ToolConfig { handle, spec, approval, sequential, idempotent, timeout_ms, checks_args } = config;
+        let what = format!("The parameters schema of the tool {:?}", spec.name);
+        limits::check_dict_nesting(&what, &spec.parameters)?;
+        let schema = (!checks_args).then(|| Schema::compile(&what, &spec.parameters)).transpose()?;
+        let recovery = if idempotent { Recovery::Repeat } else { Recovery::Ask };
+        let kind = ToolKind::User { handle, schema, recovery, timeout_ms: timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS) };
+        Ok(Self { spec: Arc::new(spec), kind, approval, sequential })
+    }
+
+    fn builtin((builtin, spec): (Builtin, ToolSpec)) -> Arc<Self> {
+        let (kind, sequential) = (ToolKind::Builtin(builtin), builtin != Builtin::Spawn);
+        Arc::new(Self { spec: Arc::new(spec), kind, approval: Approval::Never, sequential })
+    }
+
+    pub fn handle(&self) -> Option<Handle> {
+        match self.kind {
+            ToolKind::User { handle, .. } => Some(handle),
+            ToolKind::Builtin(_) => None,
+        }
+    }
+}
+
+/// A setup, with the tools that its handles name.
+#[derive(Debug, Default)]
+pub struct Kit {
+    pub setup: Setup,
+    pub tools: HashMap<Handle, Arc<Tool>>,
+}
+
+impl Machine {
+    /// A resumed run is refused if it lacks a live sub-agent's profile.
+    pub(super) fn profile(&self, thread: ThreadId) -> &Profile {
+        let setup = &self.kit.setup;
+        let is_its = |profile: &&Profile| thread != ROOT && profile.name == self.session[thread].agent;
+        setup.sub_agents.iter().find(is_its).unwrap_or(&setup.agent)
+    }
+
+    pub(super) fn position(&self, thread: ThreadId) -> Position<'_> {
+        Position {
+            session: &self.session,
+            thread: &self.session[thread],
+            strategy: self.profile(thread).strategy,
+            sub_agents: &self.kit.setup.sub_agents,
+            max_depth: self.kit.setup.max_sub_agent_depth.unwrap_or(DEFAULT_MAX_DEPTH),
+        }
+    }
+
+    pub(super) fn has_hook(&self, thread: ThreadId, hook: Hook) -> bool {
+        self.profile(thread).hooks.contains(&hook)
+    }
+
+    pub(super) fn parent_of(&self, thread: ThreadId) -> Option<ThreadId> {
+        self.session[thread].origin.as_ref().map(|origin| origin.parent)
+    }
+
+    pub(super) fn models(&self, thread: ThreadId) -> Vec<Model> {
+        match self.parent_of(thread) {
+            Some(parent) if self.profile(thread).models.is_empty() => self.models(parent),
+            _ => self.profile(thread).models.clone(),
+        }
+    }
+
+    /// The thread's tools as of its latest model call.
+    pub(super) fn tools(&mut self, thread: ThreadId) -> Arc<[Arc<Tool>]> {
+        if let Some(tools) = &self.view(thread).tools {
+            return tools.clone();
+        }
+        let tools: Arc<[_]> = self.gather_tools(thread).into();
+        self.view(thread).tools.insert(tools).clone()
+    }
+
+    /// Lets a change of setup show.
+    pub(super) fn refresh_tools(&mut self, thread: ThreadId) {
+        let view = self.view(thread);
+        if std::mem::take(&mut view.tools_are_stale) {
+            view.tools = None;
+        }
+    }
+
+    fn own_tools(&self, thread: ThreadId) -> impl Iterator<Item = Arc<Tool>> {
+        self.profile(thread).tools.iter().filter_map(|handle| self.kit.tools.get(handle).cloned())
+    }
+
+    fn gather_tools(&self, thread: ThreadId) -> Vec<Arc<Tool>> {
+        let at = self.position(thread);
+        let spawn = at.spawn_tool().map(Tool::builtin);
+        let mut tools: Vec<_> = self.own_tools(thread).collect();
+        if thread == ROOT {
+            tools.extend(spawn);
+        } else {
+            let patterns = &self.profile(thread).tool_patterns;
+            let ancestors = std::iter::successors(self.parent_of(thread), |id| self.parent_of(*id));
+            for tool in ancestors.flat_map(|id| self.own_tools(id)).chain(spawn) {
+                let name = &tool.spec.name;
+                if patterns.iter().any(|it| matches(it, name)) && tools.iter().all(|it| it.spec.name != *name) {
+                    tools.push(tool);
+                }
+            }
+        }
+        tools.extend(at.tools().into_iter().map(Tool::builtin));
+        tools
+    }
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    let Some((first, rest)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = name.strip_prefix(first).and_then(|tail| tail.strip_suffix(last));
+    between.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
+}

@@ -1,0 +1,172 @@
+//! How each kind of agent chooses its next step. A strategy is a pure function of the log: plans and jobs reach it
+//! as calls of built-in tools, and it answers with records. Waits, crashes and budgets are the machine's business.
+
+mod jobs;
+mod steps;
+mod sub_agents;
+
+use crate::log::{Call, Session, Thread};
+use crate::protocol::*;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use std::sync::Arc;
+
+/// How often a bad plan goes back to the model before the run fails.
+const PLAN_RETRIES: usize = 3;
+
+/// A tool that the runtime itself answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Builtin {
+    SubmitPlan,
+    FailStep,
+    SubmitJobs,
+    Spawn,
+}
+
+impl Builtin {
+    /// Whether sub-agents do the call's work. Hooks guard such a call like any other tool's.
+    pub fn delegates(self) -> bool {
+        matches!(self, Self::SubmitJobs | Self::Spawn)
+    }
+}
+
+/// What to do when no call is open.
+#[derive(Debug)]
+pub enum Move {
+    Reason,
+    Record(Vec<Entry>),
+    Answer(String),
+    Fail(Error),
+}
+
+/// What to do about a call of a built-in tool.
+#[derive(Debug)]
+pub enum Verdict {
+    Reply(Vec<Entry>, String),
+    Refuse(Vec<Entry>, String),
+    Delegate(Vec<Entry>),
+    Fail(Error),
+}
+
+/// What a delegating call needs next.
+#[derive(Debug)]
+pub enum Progress {
+    Wait,
+    Record(Vec<Entry>),
+    Spawn { agent: String, input: String, job: Option<String> },
+    Done(ToolOutput),
+}
+
+/// A thread, with all that its strategy may know.
+pub struct Position<'a> {
+    pub session: &'a Session,
+    pub thread: &'a Thread,
+    pub strategy: Strategy,
+    pub sub_agents: &'a [Profile],
+    pub max_depth: usize,
+}
+
+impl Position<'_> {
+    /// Appended to the system prompt. It never changes within a session, so that prompt caches hold.
+    pub fn instructions(&self) -> Option<String> {
+        match self.strategy {
+            Strategy::React => None,
+            Strategy::Orchestrator(settings) => Some(jobs::instructions(settings, self.sub_agents)),
+            _ => Some(steps::instructions(self.strategy)),
+        }
+    }
+
+    /// The strategy's own tools.
+    pub fn tools(&self) -> Vec<(Builtin, ToolSpec)> {
+        match self.strategy {
+            Strategy::React => vec![],
+            Strategy::Planner(settings) => vec![steps::submit_plan(settings)],
+            Strategy::PlanSolve(settings) | Strategy::Fusion(settings) => {
+                vec![steps::submit_plan(settings), steps::fail_step()]
+            }
+            Strategy::Orchestrator(_) => vec![jobs::submit_jobs(self.sub_agents)],
+        }
+    }
+
+    /// An orchestrator has none, since it would get round the limits on jobs.
+    pub fn spawn_tool(&self) -> Option<(Builtin, ToolSpec)> {
+        let offered = !self.sub_agents.is_empty() && !matches!(self.strategy, Strategy::Orchestrator(_));
+        offered.then(|| sub_agents::spawn_tool(self.sub_agents))
+    }
+
+    pub fn tool_choice(&self, has_other_tools: bool) -> Option<ToolChoice> {
+        steps::must_plan_now(self, has_other_tools).then(|| ToolChoice::Named { name: steps::SUBMIT_PLAN.into() })
+    }
+
+    /// Why no tool but the strategy's own may run now.
+    pub fn tools_barred(&self) -> Option<&'static str> {
+        steps::tools_barred(self)
+    }
+
+    pub fn next(&self) -> Move {
+        let misses = self.thread.misses(Miss::Plan);
+        if let Some(reason) = misses.last().filter(|_| misses.len() > PLAN_RETRIES) {
+            let message = format!("The model gave no valid plan in {} tries. The last: {reason}", misses.len());
+            return Move::Fail(ErrorCode::InvalidOutput.error(message));
+        }
+        match (self.strategy, &self.thread.candidate) {
+            (_, Some(candidate)) if candidate.is_final => Move::Answer(candidate.text.clone()),
+            (Strategy::Planner(_), _) => steps::next_of_planner(self),
+            (Strategy::PlanSolve(settings) | Strategy::Fusion(settings), _) => steps::next(self, settings),
+            (Strategy::React | Strategy::Orchestrator(_), _) => self.answer_or_reason(),
+        }
+    }
+
+    /// Whether the reply to the next model call could be the run's answer.
+    pub fn expects_answer(&self) -> bool {
+        let in_step = self.thread.plan.with_status(StepStatus::Running).next().is_some();
+        !in_step && !steps::lacks_first_plan(self)
+    }
+
+    pub fn judge(&self, tool: Builtin, args: &Dict) -> Verdict {
+        match (tool, self.strategy) {
+            (Builtin::SubmitPlan, Strategy::Planner(it) | Strategy::PlanSolve(it) | Strategy::Fusion(it)) => {
+                steps::judge_plan(self, it, args)
+            }
+            (Builtin::SubmitJobs, Strategy::Orchestrator(settings)) => jobs::judge(self, settings, args),
+            (Builtin::FailStep, _) => steps::judge_failure(self),
+            _ => sub_agents::judge(self, args),
+        }
+    }
+
+    pub fn progress(&self, call: &Call) -> Progress {
+        match self.strategy {
+            Strategy::Orchestrator(settings) if call.name() == jobs::SUBMIT_JOBS => {
+                jobs::progress(self, settings, call)
+            }
+            _ => sub_agents::progress(self, call),
+        }
+    }
+
+    fn answer_or_reason(&self) -> Move {
+        self.thread.candidate.as_ref().map_or(Move::Reason, |candidate| Move::Answer(candidate.text.clone()))
+    }
+}
+
+/// A message from the runtime to the model.
+pub fn tell(text: impl Into<String>) -> Entry {
+    Entry::MessageAdded { message: Arc::new(Message::user(text)), source: Source::Runtime }
+}
+
+fn spec(name: &str, description: String, parameters: Value) -> ToolSpec {
+    let Value::Object(parameters) = parameters else { return spec(name, description, Value::Object(Dict::new())) };
+    ToolSpec { name: name.into(), description, parameters }
+}
+
+fn parse<T: DeserializeOwned>(args: &Dict) -> Result<T, String> {
+    T::deserialize(args).map_err(|error| format!("The arguments do not fit the schema: {error}."))
+}
+
+fn refuse_plan(reason: String) -> Verdict {
+    let reply = format!("{reason} Mend that and call the tool again.");
+    Verdict::Refuse(vec![Entry::Missed { what: Miss::Plan, reason }], reply)
+}
+
+fn change(step: &Step, status: StepStatus) -> Entry {
+    Entry::StepChanged { id: step.id.clone(), status }
+}

@@ -1,0 +1,68 @@
+//! Handing one task to one sub-agent.
+
+use super::{Builtin, Position, Progress, Verdict, parse, spec};
+use crate::log::{Call, Thread};
+use crate::protocol::*;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+#[derive(Deserialize)]
+struct Task {
+    name: String,
+    input: String,
+}
+
+pub fn spawn_tool(agents: &[Profile]) -> (Builtin, ToolSpec) {
+    let input = json!({ "type": "string", "description": "The whole task. The sub-agent sees nothing else." });
+    let properties = json!({ "name": name_schema(agents), "input": input });
+    let parameters = json!({ "type": "object", "properties": properties, "required": ["name", "input"] });
+    let description = format!("Hand a task to a sub-agent, and get its answer. The sub-agents:\n{}", roster(agents));
+    (Builtin::Spawn, spec("spawn_subagent", description, parameters))
+}
+
+pub fn name_schema(agents: &[Profile]) -> Value {
+    json!({ "type": "string", "enum": agents.iter().map(|agent| &agent.name).collect::<Vec<_>>() })
+}
+
+pub fn roster(agents: &[Profile]) -> String {
+    let line = |agent: &Profile| format!("- {}: {}", agent.name, agent.description.as_deref().unwrap_or_default());
+    agents.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn check_task(at: &Position, agent: &str, input: &str) -> Result<(), String> {
+    let names: Vec<&str> = at.sub_agents.iter().map(|agent| agent.name.as_str()).collect();
+    if at.thread.depth >= at.max_depth {
+        Err(format!("Sub-agents may nest {} deep, and this would be deeper. Do the task yourself.", at.max_depth))
+    } else if !names.contains(&agent) {
+        Err(format!("There is no sub-agent {agent:?}. The sub-agents are: {}.", names.join(", ")))
+    } else if input.trim().is_empty() {
+        Err(format!("The input for {agent:?} is blank."))
+    } else {
+        Ok(())
+    }
+}
+
+pub fn judge(at: &Position, args: &Dict) -> Verdict {
+    match parse::<Task>(args).and_then(|task| check_task(at, &task.name, &task.input)) {
+        Ok(()) => Verdict::Delegate(vec![]),
+        Err(reason) => Verdict::Refuse(vec![], reason),
+    }
+}
+
+/// The latest child that fits.
+pub fn child<'a>(at: &Position<'a>, fits: impl Fn(&Origin) -> bool) -> Option<&'a Thread> {
+    let mut children = at.thread.children.iter().rev().map(|id| &at.session[*id]);
+    children.find(|child| child.origin.as_ref().is_some_and(&fits))
+}
+
+pub fn progress(at: &Position, call: &Call) -> Progress {
+    match child(at, |origin| origin.call_id == call.id()).map(|child| &child.end) {
+        Some(None) => Progress::Wait,
+        Some(Some(Ok(answer))) => Progress::Done(ToolOutput::text(answer, false)),
+        Some(Some(Err(why))) => Progress::Done(ToolOutput::text(format!("The sub-agent failed: {why}"), true)),
+        None => match parse::<Task>(call.args()) {
+            Ok(task) => Progress::Spawn { agent: task.name, input: task.input, job: None },
+            Err(reason) => Progress::Done(ToolOutput::text(reason, true)),
+        },
+    }
+}
