@@ -1,6 +1,12 @@
 //! The core of runspool. `docs/architecture.md` is the map.
 
 pub mod builtin;
+pub mod driver;
+pub mod log;
+#[cfg(feature = "node")]
+mod node;
 pub mod protocol;
 pub mod provider;
+pub mod run;
 pub mod store;
+pub mod strategy;

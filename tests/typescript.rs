@@ -40,7 +40,17 @@ fn the_committed_types_match_the_rust_ones() {
     all.visit::<runspool::protocol::ModelRequest>();
     all.visit::<runspool::protocol::Error>();
     all.visit::<runspool::protocol::Outcome>();
-    all.visit::<store::Append>();
+    all.visit::<runspool::protocol::Command>();
+    all.visit::<runspool::protocol::Notice>();
+    all.visit::<runspool::protocol::Setup>();
+    all.visit::<runspool::protocol::Start>();
+    all.visit::<runspool::protocol::ToolConfig>();
+    all.visit::<runspool::provider::EndpointConfig>();
+    all.visit::<runspool::driver::SessionOp>();
+    all.visit::<runspool::driver::SessionDetails>();
+    all.visit::<runspool::driver::WaitPage>();
+    all.visit::<runspool::driver::TrajectoryPage>();
+    all.visit::<store::StoreRequest>();
     all.visit::<store::Renewal>();
     all.visit::<store::SessionPage>();
     all.visit::<store::StoreQuery>();

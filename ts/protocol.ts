@@ -2,6 +2,13 @@
 
 type JsonValue = unknown
 
+export type Answer = "ok" | { "threw": string } | { "text": string } | { "flag": boolean } | { "invalid": string } | { "decision": { [key in string]: JsonValue } } | { "output": ToolOutput } | "notRun" | { "steering": Steering } | { "reply": CustomReply } | { "modelThrew": ModelThrow };
+
+/**
+ * The wire API that a server speaks.
+ */
+export type Api = "chat" | "responses" | "messages";
+
 /**
  * One atomic write.
  */
@@ -27,12 +34,38 @@ waits?: Array<StoredWait>,
  */
 durable: boolean, };
 
+export type Approval = "never" | "always" | "ask";
+
+/**
+ * A call into user code. JavaScript begins each once the observers before it have settled, and answers once.
+ */
+export type Ask = { "type": "sync" } | { "type": "prompt", input: string, } | { "type": "input", messages: Array<Message>, } | { "type": "pre_reasoning", model: string, options: GenerateOptions, messages: Array<Piece>, tools: Array<string>, } | { "type": "api_key", provider: number, } | { "type": "chat", provider: number, head: RequestHead, messages: Array<Piece>, } | { "type": "post_reasoning", model: string, options: GenerateOptions, message: Message, } | { "type": "check_args", tool: number, args: { [key in string]: JsonValue }, } | { "type": "pre_acting", call: ToolCall, } | { "type": "needs_approval", tool: number, args: { [key in string]: JsonValue }, } | { "type": "approve", call: ToolCall, } | { "type": "execute", tool: number, call: ToolCall, idempotencyKey: string, } | { "type": "post_acting", call: ToolCall, content: Array<ContentBlock>, isError: boolean, } | { "type": "check_output", json: string, };
+
+/**
+ * For a run and its sub-agents together, across resumes, waits not counted. `maxCostUsd` needs `pricing`.
+ */
+export type Budget = { maxTokens?: number, maxCostUsd?: number, maxToolCalls?: number, maxDurationMs?: number, };
+
+export type Command = { "answer": { id: number, answer: Answer, } } | { "delta": { id: number, delta: Delta, } } | { "beginStep": { id: number, request: number, path: Array<Mark>, } } | { "endStep": { id: number, request: number, json?: string, } } | { "failStep": { id: number, request: number, } } | { "interrupt": { id: number, request: number, path: Array<Mark>, payload?: { [key in string]: JsonValue }, timeoutMs?: number, } } | { "continue": { request: number, decision: { [key in string]: JsonValue }, } } | { "steer": Steer } | { "join": { caller: number, decisions: { [key in string]: { [key in string]: JsonValue } }, onInterrupt: OnInterrupt, } } | "cancel" | { "close": { drainMs: number, } };
+
+export type Compaction = { maxTokens?: number, keepTurns?: number,
+/**
+ * Empty: the agent's own.
+ */
+models: Array<Model>, };
+
 export type Conclusion = { "status": "succeeded", answer: string, structured: boolean, } | { "status": "waiting_for_user", pending: Array<Wait>, } | { "status": "interrupted" } | { "status": "failed", error: ErrorData, };
 
 /**
  * A part of a message.
  */
 export type ContentBlock = { "type": "text", text: string, } | { "type": "thinking", text: string, provider_data?: JsonValue, } | { "type": "image" } & Media | { "type": "file" } & Media | { "type": "tool_use", id: string, name: string, input: { [key in string]: JsonValue }, provider_data?: JsonValue, } | { "type": "tool_result", tool_use_id: string, content: Array<ContentBlock>, is_error?: boolean, };
+
+export type CustomReply = { content: Array<ContentBlock>, usage?: TokenUsage, stopReason?: string,
+/**
+ * Why a call cannot run, with its index in `content`.
+ */
+faults?: Array<[number, string]>, };
 
 /**
  * A sub-agent as its file defines it.
@@ -46,6 +79,18 @@ tools: Array<string>, maxIterations?: number, strategy?: 'react' | 'plan-solve' 
  * A JSON Schema, not yet compiled.
  */
 output?: { [key in string]: JsonValue }, };
+
+/**
+ * A piece of a reply, for display while it is being written.
+ */
+export type Delta = { "type": "token", data: string, } | { "type": "thinking", data: string, } | { "type": "tool_call_delta", index: number, name: string, data: string, };
+
+export type DiscardReason = "retry" | "replaced";
+
+/**
+ * Where a model is served, and how to be let in.
+ */
+export type EndpointConfig = { api: Api, baseUrl: string, apiKey?: string, headers: { [key in string]: string }, idleTimeoutMs: number, };
 
 /**
  * Why something failed. Later releases add codes.
@@ -87,6 +132,19 @@ successRate: number, avgLatencyMs: number,
 p50LatencyMs: number, p99LatencyMs: number, errors: { [key in ToolErrorCode]?: number }, };
 
 /**
+ * Where an event stands in its session.
+ */
+export type EventStamp = { session_id: string, run_id: string,
+/**
+ * Rises through the session, with gaps.
+ */
+seq: number, at: number,
+/**
+ * The hooks that changed this step.
+ */
+changed_by?: Array<string>, };
+
+/**
  * An entry as the notebook keeps it.
  */
 export type Finding = { id: string,
@@ -109,9 +167,28 @@ maxTokens?: number, stop?: Array<string>, toolChoice?: ToolChoice, reasoningEffo
 extraBody?: { [key in string]: JsonValue }, };
 
 /**
+ * What differs from the thread's request before. An empty `system` or `output` stands for none.
+ */
+export type HeadChanges = { model?: string, system?: string, tools?: Array<ToolSpec>, options?: GenerateOptions, output?: { [key in string]: JsonValue }, };
+
+export type HookName = "onLLMStart" | "onLLMEnd" | "onLLMError" | "onToolStart" | "onToolEnd" | "onToolError" | "onThought" | "onPlanCreated" | "onPlanRevised" | "onFinish" | "onEvent" | "onInput" | "onPreReasoning" | "onPostReasoning" | "onPreActing" | "onPostActing";
+
+/**
+ * A wait as the trajectory shows it. `kind` is the wait's, or for a question the one that the tool gave.
+ */
+export type Interaction = { id: string, kind: string, payload?: { [key in string]: JsonValue }, reason: string, tool_call?: ToolCall, };
+
+export type JobSettings = { maxRounds?: number, maxParallelNodes?: number, maxTotalNodes?: number, };
+
+/**
  * One holder's claim on a session. The token is new for each `acquire`, and fences earlier holders out.
  */
 export type Lease = { sessionId: string, token: string, };
+
+/**
+ * The nth step or interrupt of this name within its enclosing step, from 0.
+ */
+export type Mark = { name: string, nth: number, };
 
 /**
  * An image or a file: base64 in `data`, or a `url` that the model's server fetches.
@@ -147,6 +224,31 @@ export type Message = { role: Role, content: Array<ContentBlock>, id?: string,
 metadata?: { [key in string]: JsonValue }, };
 
 /**
+ * Where a message came from, if not from the model or a tool.
+ */
+export type MessageSource = "input" | "steer" | "answer" | "review" | "hook" | "runtime";
+
+/**
+ * What JavaScript's mirror of a thread lacks.
+ */
+export type MirrorUpdate = { messages: Array<Message>, head?: HeadChanges, };
+
+export type Model = { handle: number, name: string,
+/**
+ * Written in JavaScript, not reached over HTTP.
+ */
+custom: boolean,
+/**
+ * JavaScript is asked for the API key before each attempt.
+ */
+asksForKey: boolean, options: GenerateOptions, retry?: RetryOptions, pricing?: Pricing, contextWindow?: number, };
+
+/**
+ * The facts of one finished model call.
+ */
+export type ModelCall = { model: string, stop_reason: string, usage?: TokenUsage, cost_usd?: number, latency_ms: number, };
+
+/**
  * Everything that a provider is given for one model call.
  */
 export type ModelRequest = { model: string, system: string | null, messages: Array<Message>, tools: Array<ToolSpec>, options: GenerateOptions,
@@ -156,16 +258,73 @@ export type ModelRequest = { model: string, system: string | null, messages: Arr
 output?: { [key in string]: JsonValue }, };
 
 /**
+ * What could be read off the value that a provider in JavaScript threw.
+ */
+export type ModelThrow = { message: string, code?: string, status?: number, retryAfterMs?: number, };
+
+export type NewRun = { runId: string, context: RunContext, messages: Array<Message>, output?: { [key in string]: JsonValue }, };
+
+/**
  * A mistake, and how to avoid it.
  */
 export type NotebookEntry = { category: string, description: string, cause: string, suggestion: string, sessionId?: string, };
 
+export type Notice = { "type": "started", runId: string, context: RunContext, } | { "type": "joined", caller: number, } | { "type": "child", runId: string, agentName: string, parent: number, toolCallId: string, } | { "type": "child_ended", conclusion: Conclusion, usage: TokenUsage, } | { "type": "mirror" } & MirrorUpdate | { "type": "system", text: string, } | { "type": "iteration", count: number, } | { "type": "reasoning", messages: Array<Piece>, } | { "type": "discard", reason: DiscardReason, } | { "type": "retry", attempt: number, delayMs: number, error: ErrorData, } | { "type": "replied", message?: Message, call: ModelCall, } | { "type": "model_failed", error: ErrorData, } | { "type": "delegated", call: ToolCall, } | { "type": "tool_ended", toolCallId: string, name: string, result: string, error?: ToolErrorCode, durationMs: number, } | { "type": "plan", plan: Array<PlanStep>, change: PlanChange, } | { "type": "event" } & PackedEvent | { "type": "persisted", seq: number, } | { "type": "waiting", wait: Wait, request?: number, } | { "type": "decided", id: string, decision: { [key in string]: JsonValue }, } | { "type": "finished", answer: string, stats: RunStats, } | { "type": "trouble", error: ErrorData, } | { "type": "ask", id: number, ask: Ask, } | { "type": "abort", id: number, error: ErrorData, } | { "type": "settle", request: number, settlement: Settlement, } | { "type": "cancelling" } | { "type": "parked", timed: boolean, commands: number, } | { "type": "done", caller?: number, outcome: Outcome, } | Delta;
+
+export type OnInterrupt = "hold" | "return";
+
+export type Opening = { "run": NewRun } | { "resume": { [key in string]: { [key in string]: JsonValue } } };
+
 export type Outcome = { conclusion: Conclusion, partialAnswer: string, stats: RunStats, plan?: Array<PlanStep>, messages: Array<Message>, };
+
+/**
+ * An event as it crosses to JavaScript, which makes the request whole from its mirror of the thread.
+ */
+export type PackedEvent = { kind: TrajectoryEventKind<Array<Piece>>, stamp: EventStamp, };
+
+/**
+ * A stretch of a request's messages. A range of the thread's history costs the same however long it is.
+ */
+export type Piece = [number, number] | Message;
+
+export type PlanChange = "created" | "revised" | "progress";
+
+export type PlanSettings = { maxPlanSteps?: number, replanThreshold?: number, confirmPlan?: boolean, };
 
 /**
  * A step of a plan, or an orchestrator's job.
  */
 export type PlanStep = { id: string, description: string, status: StepStatus, };
+
+/**
+ * US dollars per million tokens. Cache reads and writes cost as `input` unless given.
+ */
+export type Pricing = { input: number, output: number, cachedInput?: number, cacheWrite?: number, };
+
+/**
+ * An agent or a sub-agent.
+ */
+export type Profile = { name: string, description?: string, system?: string,
+/**
+ * JavaScript is asked for the system prompt once a run.
+ */
+asksForSystem: boolean,
+/**
+ * The provider, then its fallbacks. A sub-agent with none uses its parent's.
+ */
+models: Array<Model>, options?: GenerateOptions, tools: Array<number>,
+/**
+ * Names of inherited tools, with `*` as a wildcard.
+ */
+toolPatterns: Array<string>, hooks: Array<HookName>, strategy: Strategy, maxIterations?: number,
+/**
+ * A sub-agent's. The agent's own comes with each run.
+ */
+output?: { [key in string]: JsonValue },
+/**
+ * The output schema has rules that only JavaScript can check.
+ */
+checksOutput: boolean, };
 
 /**
  * What to add to a system prompt.
@@ -194,9 +353,29 @@ lost: Array<string>,
 requests: Array<StoredRequest>, };
 
 /**
+ * A model request without its messages.
+ */
+export type RequestHead = { model: string, system: string | null, tools: Array<ToolSpec>, options: GenerateOptions, output: { [key in string]: JsonValue } | null, };
+
+/**
+ * 3 retries, from 500 ms, up to 60 s. A server that asks for a longer wait fails the call at once.
+ */
+export type RetryOptions = { maxRetries?: number, baseDelayMs?: number, maxDelayMs?: number, };
+
+/**
  * Who a message is from.
  */
 export type Role = "system" | "user" | "assistant" | "tool";
+
+/**
+ * Stored with the run, and inherited by its sub-agents.
+ */
+export type RunContext = { agentName: string, testId?: string, metadata?: { [key in string]: JsonValue }, };
+
+/**
+ * What `run` or `resume` set in place of the agent's own limits.
+ */
+export type RunLimits = { maxIterations?: number, budget?: Budget, };
 
 /**
  * What a run has used, with its sub-agents and across resumes.
@@ -220,6 +399,21 @@ costUsd?: number,
 durationMs: number, };
 
 /**
+ * What onInput did to a steer before it left its own process.
+ */
+export type Screened = {
+/**
+ * An agent of this name does not run its onInput hooks again.
+ */
+agent: string, changedBy: Array<string>, system: Array<SystemEdit>, };
+
+export type SessionDetails = { pending: Array<Wait>, id: string, status: SessionStatus,
+/**
+ * When its last record was stored, in milliseconds since the epoch.
+ */
+updatedAt: number, };
+
+/**
  * A session in brief.
  */
 export type SessionInfo = { id: string, status: SessionStatus,
@@ -227,6 +421,8 @@ export type SessionInfo = { id: string, status: SessionStatus,
  * When its last record was stored, in milliseconds since the epoch.
  */
 updatedAt: number, };
+
+export type SessionOp = { "op": "create", id?: string, messages: Array<Message>, } | { "op": "get", id: string, } | { "op": "list", query: StoreQuery, } | { "op": "pending", query: StoreQuery, } | { "op": "messages", id: string, } | { "op": "trajectory", id: string, after: number, } | { "op": "glance", id: string, } | { "op": "cancel", id: string, } | { "op": "steer", id: string, steer: Steer, } | { "op": "fork", id: string, at?: number, } | { "op": "delete", id: string, };
 
 /**
  * A page of sessions. `cursor` is absent on the last.
@@ -238,10 +434,44 @@ export type SessionPage = { sessions: Array<SessionInfo>, cursor?: string, };
  */
 export type SessionStatus = "idle" | "running" | "crashed" | "failed" | "succeeded" | "waiting_for_user" | "interrupted";
 
+export type Settlement = { "type": "run" } | { "type": "recorded", json?: string, } | { "type": "decided", decision: { [key in string]: JsonValue }, } | { "type": "rejected", error: ErrorData, };
+
+export type Setup = { agent: Profile, subAgents: Array<Profile>, maxSubAgentDepth?: number, holdTokens?: boolean, maxToolResultBytes?: number, maxRetries?: number, budget?: Budget,
+/**
+ * Absent if turned off.
+ */
+compaction?: Compaction, hasApprover: boolean, };
+
+export type Start = { sessionId: string,
+/**
+ * The id was made for this run, so no such session is expected.
+ */
+isNew: boolean, opening: Opening, limits: RunLimits, onInterrupt: OnInterrupt,
+/**
+ * The caller's signal has fired already.
+ */
+cancelled: boolean, };
+
+export type Steer = { messages: Array<Message>,
+/**
+ * Set if the sender reads the log to learn what came of it.
+ */
+requestId?: string, screened?: Screened, };
+
+/**
+ * What a chain of steering hooks did. Each kind of event sets only its own fields.
+ */
+export type Steering = { changedBy: Array<string>, system: Array<SystemEdit>, input?: Array<Message>, reject?: string, messages?: Array<Piece>, options?: GenerateOptions, activeTools?: Array<string>, reply?: Message, dropReply?: boolean, goto?: Array<Message>, stop?: string, args?: { [key in string]: JsonValue }, deny?: string, result?: ToolOutput, requireApproval?: boolean, finish?: string, };
+
 /**
  * Where a step of a plan stands.
  */
 export type StepStatus = "pending" | "running" | "done" | "failed" | "skipped";
+
+/**
+ * A method of `SessionStore` with its arguments.
+ */
+export type StoreCall = { "method": "acquire", "args": [Lease] } | { "method": "renew", "args": [Array<Lease>] } | { "method": "release", "args": [Lease] } | { "method": "append", "args": [Append] } | { "method": "read", "args": [string, number] } | { "method": "list", "args": [StoreQuery] } | { "method": "pending", "args": [StoreQuery] } | { "method": "request", "args": [string, string] } | { "method": "delete", "args": [Lease] };
 
 /**
  * Asks for one page.
@@ -263,6 +493,8 @@ cursor?: string,
  * For `list` alone.
  */
 status?: SessionStatus, };
+
+export type StoreRequest = { id: number, store: number, call: StoreCall, };
 
 /**
  * A request to cancel or steer, for the holder of `token`.
@@ -292,6 +524,13 @@ data: string, };
  */
 export type StoredWaitPage = { waits: Array<string>, cursor?: string, };
 
+export type Strategy = { "type": "react" } | { "type": "planner" } & PlanSettings | { "type": "plan-solve" } & PlanSettings | { "type": "fusion" } & PlanSettings | { "type": "orchestrator" } & JobSettings;
+
+/**
+ * Kept as an edit, so that hooks of parallel calls do not undo each other's appends.
+ */
+export type SystemEdit = { "set": string | null } | { "append": string };
+
 /**
  * Prompt tokens include cache reads and writes; completion tokens include reasoning.
  */
@@ -316,10 +555,18 @@ errorCode?: ToolErrorCode, durationMs: number, };
  */
 export type ToolChoice = "auto" | "none" | "required" | { name: string, };
 
+export type ToolConfig = { handle: number, spec: ToolSpec, approval: Approval, sequential: boolean, idempotent: boolean, timeoutMs?: number,
+/**
+ * A Standard Schema checks the arguments, in JavaScript.
+ */
+checksArgs: boolean, };
+
 /**
  * Why a tool call gave the model an error.
  */
 export type ToolErrorCode = "unknown_tool" | "invalid_arguments" | "denied" | "execution_failure" | "timeout" | "cancelled";
+
+export type ToolOutput = { content: Array<ContentBlock>, isError: boolean, ask?: UserInteraction, };
 
 /**
  * A tool as a model sees it.
@@ -344,6 +591,39 @@ successRate: number, avgLatencyMs: number,
 p50LatencyMs: number, p99LatencyMs: number, errors: { [key in ToolErrorCode]?: number }, };
 
 /**
+ * What happened. The first nine kinds stay as they are; later releases add fields and kinds.
+ */
+export type TrajectoryEventKind<Request = ModelRequest> = { "type": "user_message", text: string,
+/**
+ * Present if the message has more than text.
+ */
+content?: Array<ContentBlock>, } | { "type": "reasoning_started", request: Request, } | { "type": "assistant_message", blocks: Array<ContentBlock>, model: string, stop_reason: string, usage?: TokenUsage, cost_usd?: number, latency_ms: number, } | { "type": "tool_started", call_id: string, name: string, arguments: { [key in string]: JsonValue }, } | { "type": "tool_completed", call_id: string, name: string, output: Array<ContentBlock>, is_error: boolean, error_code?: ToolErrorCode, duration_ms: number, } | { "type": "interrupted" } | { "type": "waiting_for_user", interaction: Interaction, } | { "type": "failed", kind: ErrorCode, message: string, will_retry: boolean, } | { "type": "succeeded", final_resp: string | null, } | { "type": "message_added", message: Message, source: MessageSource, } | { "type": "model_used" } & ModelCall | { "type": "wait_closed", id: string, } & ({ "outcome": "decided", decision: { [key in string]: JsonValue }, } | { "outcome": "timed_out" } | { "outcome": "withdrawn" }) | { "type": "resumed" } | { "type": "plan", plan: Array<PlanStep>, change: PlanChange, } | { "type": "compacted", summary: string,
+/**
+ * How many messages the summary stands for.
+ */
+messages: number, } | { "type": "subagent", agent: string, parent_run_id: string, call_id: string,
+/**
+ * An orchestrator's step.
+ */
+job?: string, event: TrajectoryEventKind<Request>, };
+
+/**
+ * One event of a stored trajectory, with what must reach the mirror first.
+ */
+export type TrajectoryItem = { thread: number, update?: MirrorUpdate, event: PackedEvent, };
+
+export type TrajectoryPage = { items: Array<TrajectoryItem>,
+/**
+ * A run was at work when this was read, so more may come.
+ */
+more: boolean, };
+
+/**
+ * What a person is asked.
+ */
+export type UserInteraction = { kind: string, payload?: { [key in string]: JsonValue }, };
+
+/**
  * Something that a run needs a person to decide.
  */
 export type Wait = { id: string, kind: WaitKind, reason: string, payload?: { [key in string]: JsonValue }, toolCall?: ToolCall,
@@ -360,3 +640,5 @@ metadata?: { [key in string]: JsonValue }, since: number, };
  * Why a run waits. Later releases add kinds.
  */
 export type WaitKind = "interrupt" | "approval" | "review" | "question" | "tool_in_doubt";
+
+export type WaitPage = { waits: Array<Wait>, cursor?: string, };

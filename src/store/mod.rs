@@ -1,11 +1,13 @@
 //! Where logs are kept. A store sees records as opaque text.
 
+mod bridge;
 mod memory;
 mod page;
 mod sqlite;
 #[cfg(test)]
 mod tests;
 
+pub use bridge::{Bridge, BridgedStore, StoreCall, StoreRequest};
 pub use memory::MemoryStore;
 pub use sqlite::{SqliteOptions, SqliteStore};
 
@@ -147,6 +149,7 @@ pub struct StoredWaitPage {
     pub cursor: Option<String>,
 }
 
-fn now() -> Millis {
+/// The wall clock.
+pub fn now() -> Millis {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as Millis)
 }

@@ -1,0 +1,76 @@
+//! The right to write a session.
+
+use super::Keeper;
+use super::mailbox::Sender;
+use crate::protocol::{Error, ErrorCode, Record, Result, Wait, to_json};
+use crate::run::Commit;
+use crate::store::{Append, Lease, StoredWait};
+use std::sync::Arc;
+use uuid::Uuid;
+
+pub struct Hold {
+    keeper: Arc<Keeper>,
+    lease: Lease,
+    /// How many records the session had when it was taken.
+    pub seq: u64,
+}
+
+pub fn superseded(session_id: &str) -> Error {
+    let message = format!("Session {session_id:?} has gone on elsewhere, so this run has stopped.");
+    ErrorCode::Superseded.error(format!("{message} sessions.get() says where it stands."))
+}
+
+impl Hold {
+    /// `None` if the session is busy. Requests for the holder go to `mail`.
+    pub async fn take(keeper: &Arc<Keeper>, session_id: &str, mail: Option<Sender>) -> Result<Option<Self>> {
+        let lease = Lease { session_id: session_id.into(), token: Uuid::new_v4().simple().to_string() };
+        let Some(seq) = keeper.store.acquire(lease.clone()).await? else { return Ok(None) };
+        keeper.enrol(lease.clone(), mail);
+        Ok(Some(Self { keeper: keeper.clone(), lease, seq }))
+    }
+
+    pub async fn append(&self, commit: Commit) -> Result<()> {
+        let Commit { expected_seq, records, status, waits, durable } = commit;
+        let stored = |wait: &Wait| StoredWait { id: wait.id.clone(), since: wait.since, data: to_json(wait) };
+        let append = Append {
+            lease: self.lease.clone(),
+            expected_seq,
+            records: records.iter().map(Record::encode).collect(),
+            status,
+            waits: waits.map(|waits| waits.iter().map(stored).collect()),
+            durable,
+        };
+        if !self.keeper.store.append(append).await? {
+            return Err(superseded(&self.lease.session_id));
+        }
+        self.keeper.watchers.wake(&self.lease.session_id);
+        Ok(())
+    }
+
+    pub async fn delete(&self) -> Result<bool> {
+        self.keeper.store.delete(self.lease.clone()).await
+    }
+
+    pub async fn release(self) {
+        self.keeper.forget(&self.lease);
+        release(self.keeper.clone(), self.lease.clone()).await;
+    }
+}
+
+/// A lease that cannot be released lapses.
+async fn release(keeper: Arc<Keeper>, lease: Lease) {
+    let session_id = lease.session_id.clone();
+    drop(keeper.store.release(lease).await);
+    keeper.watchers.wake(&session_id);
+}
+
+/// For a task that was abandoned.
+impl Drop for Hold {
+    fn drop(&mut self) {
+        if self.keeper.forget(&self.lease)
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(release(self.keeper.clone(), self.lease.clone()));
+        }
+    }
+}

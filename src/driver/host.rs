@@ -1,0 +1,93 @@
+//! What one Node environment shares: a runtime thread, the connection pools and the outbox.
+
+use super::outbox::{Outbox, Parcel, Target};
+use super::{contained, lock};
+use crate::protocol::{ErrorCode, Result, to_json};
+use crate::provider::Http;
+use crate::store::Bridge;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::oneshot;
+use tokio::task::AbortHandle;
+
+const BRIDGE: Target = 0;
+/// Schemas are checked by recursion. Pages that are never touched cost nothing.
+const STACK_BYTES: usize = 16 << 20;
+
+pub struct Host {
+    pub outbox: Arc<Outbox>,
+    pub bridge: Arc<Bridge>,
+    pub(super) http: Http,
+    worker: Mutex<Option<Worker>>,
+}
+
+struct Worker {
+    runtime: Handle,
+    stop: oneshot::Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Host {
+    /// Starts no thread until there is work.
+    pub fn new(bell: impl Fn() + Send + Sync + 'static) -> Self {
+        let outbox = Arc::new(Outbox::new(bell));
+        let for_bridge = outbox.clone();
+        let bridge = Arc::new(Bridge::new(move |request| {
+            let mut parcel = Parcel::to(BRIDGE);
+            parcel.add(request);
+            for_bridge.send(parcel);
+        }));
+        Self { outbox, bridge, http: Http::default(), worker: Mutex::default() }
+    }
+
+    pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> Result<AbortHandle> {
+        let mut slot = lock(&self.worker);
+        let worker = match slot.take() {
+            Some(worker) => worker,
+            None => Worker::start().map_err(|error| {
+                ErrorCode::Internal
+                    .error(format!("runspool cannot start its thread ({error}). Raise the process's limits."))
+            })?,
+        };
+        Ok(slot.insert(worker).runtime.spawn(task).abort_handle())
+    }
+
+    /// Sends `target` what comes of `work`, which gives JSON, as `{ "Ok": value }` or `{ "Err": error }`.
+    pub fn job(
+        &self,
+        target: Target,
+        work: impl Future<Output = Result<String>> + Send + 'static,
+    ) -> Result<AbortHandle> {
+        let outbox = self.outbox.clone();
+        self.spawn(async move {
+            let mut parcel = Parcel::to(target);
+            match contained(work).await {
+                Ok(json) => parcel.add_json(&["{\"Ok\":", &json, "}"]),
+                Err(error) => parcel.add_json(&["{\"Err\":", &to_json(&error), "}"]),
+            }
+            outbox.send(parcel);
+        })
+    }
+
+    /// Drops every task where it stands. None of them writes a record on its way out.
+    pub fn shut_down(&self) {
+        let worker = lock(&self.worker).take();
+        if let Some(Worker { stop, thread, .. }) = worker {
+            drop(stop);
+            drop(thread.join());
+        }
+    }
+}
+
+impl Worker {
+    fn start() -> std::io::Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().thread_name("runspool-io").build()?;
+        let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
+        let thread = thread::Builder::new().name("runspool".into()).stack_size(STACK_BYTES).spawn(move || {
+            let _ = runtime.block_on(stopped);
+            runtime.shutdown_background();
+        })?;
+        Ok(Self { runtime: handle, stop, thread })
+    }
+}

@@ -1,0 +1,108 @@
+//! One store as a process uses it: it renews all leases together, and hands their holders what was left for them.
+
+use super::mailbox::{Mail, Sender};
+use super::watch::Watchers;
+use super::{lock, with_records};
+use crate::log::Session;
+use crate::protocol::{Command, Request, Result, session_not_found, to_json};
+use crate::run::Input;
+use crate::store::{Lease, Store, StoredSession};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+/// Past the end of any log, and within every store's integers.
+const END: u64 = i32::MAX as u64;
+
+pub struct Keeper {
+    pub store: Arc<dyn Store>,
+    pub(super) watchers: Watchers,
+    holders: Mutex<Holders>,
+}
+
+#[derive(Default)]
+struct Holders {
+    by_token: HashMap<String, (Lease, Option<Sender>)>,
+    is_polling: bool,
+}
+
+impl Keeper {
+    pub fn new(store: Arc<dyn Store>) -> Arc<Self> {
+        Arc::new(Self { store, watchers: Watchers::default(), holders: Mutex::default() })
+    }
+
+    /// The session without its records.
+    pub(super) async fn peek(&self, session_id: &str) -> Result<Option<StoredSession>> {
+        self.store.read(session_id.into(), END).await
+    }
+
+    pub(super) async fn records(&self, session_id: &str) -> Result<Vec<String>> {
+        let stored = self.store.read(session_id.into(), 0).await?;
+        Ok(stored.ok_or_else(|| session_not_found(session_id))?.records)
+    }
+
+    pub(super) async fn load(&self, session_id: &str) -> Result<Session> {
+        let id = session_id.to_owned();
+        with_records(self.records(session_id).await?, |records| Session::load(id, records)).await
+    }
+
+    /// False if nobody holds the session.
+    pub(super) async fn request(&self, session_id: &str, request: &Request) -> Result<bool> {
+        let is_left = self.store.request(session_id.into(), to_json(request)).await?;
+        // A holder in this process need not wait for the next round.
+        let here = self.leases(|lease| lease.session_id == session_id);
+        if is_left && !here.is_empty() {
+            self.renew(here).await;
+        }
+        Ok(is_left)
+    }
+
+    pub(super) fn enrol(self: &Arc<Self>, lease: Lease, mail: Option<Sender>) {
+        let mut holders = lock(&self.holders);
+        holders.by_token.insert(lease.token.clone(), (lease, mail));
+        if let Some(interval) = self.store.poll_interval()
+            && !std::mem::replace(&mut holders.is_polling, true)
+        {
+            tokio::spawn(self.clone().poll(interval));
+        }
+    }
+
+    /// False if the lease was not enrolled.
+    pub(super) fn forget(&self, lease: &Lease) -> bool {
+        lock(&self.holders).by_token.remove(&lease.token).is_some()
+    }
+
+    fn leases(&self, test: impl Fn(&Lease) -> bool) -> Vec<Lease> {
+        lock(&self.holders).by_token.values().map(|(lease, _)| lease).filter(|lease| test(lease)).cloned().collect()
+    }
+
+    async fn poll(self: Arc<Self>, interval: Duration) {
+        loop {
+            tokio::time::sleep(interval).await;
+            let leases = self.leases(|_| true);
+            if leases.is_empty() {
+                lock(&self.holders).is_polling = false;
+                return;
+            }
+            self.renew(leases).await;
+        }
+    }
+
+    /// A failure is passed over: a run learns of it from its next append, which is fenced.
+    async fn renew(&self, leases: Vec<Lease>) {
+        let Ok(renewal) = self.store.renew(leases).await else { return };
+        let requests = renewal.requests.into_iter().filter_map(|left| {
+            let command = match serde_json::from_str(&left.request).ok()? {
+                Request::Cancel => Command::Cancel,
+                Request::Steer(steer) => Command::Steer(steer),
+            };
+            Some((left.token, Mail::Input(Input::Command(command))))
+        });
+        let holders = lock(&self.holders);
+        for (token, mail) in requests.chain(renewal.lost.into_iter().map(|token| (token, Mail::Lost))) {
+            if let Some((_, Some(holder))) = holders.by_token.get(&token) {
+                drop(holder.send(mail));
+            }
+        }
+    }
+}

@@ -1,0 +1,288 @@
+//! Drives one machine from its opening to its outcome.
+
+use super::hold::{Hold, superseded};
+use super::mailbox::{Mail, Receiver, Sender};
+use super::model_call::{ModelCall, TOKEN_ROOM};
+use super::outbox::{Parcel, Target};
+use super::watch::Watch;
+use super::{Host, Keeper, contained, lock};
+use crate::log::Session;
+use crate::protocol::*;
+use crate::provider::Endpoint;
+use crate::run::{Effect, Input, Kit, Machine};
+use crate::store::now;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use tokio::sync::{Semaphore, mpsc};
+use tokio::task::AbortHandle;
+use uuid::Uuid;
+
+/// How many inputs may share one commit.
+const MOST_AT_ONCE: usize = 64;
+const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
+
+/// What a run works with.
+pub struct Equipment {
+    pub kit: Arc<Kit>,
+    pub endpoints: HashMap<Handle, Arc<Endpoint>>,
+}
+
+/// JavaScript's end of a run. Dropping it abandons the run, which writes nothing more.
+pub struct RunHandle {
+    mail: Sender,
+    is_sealed: Arc<Mutex<bool>>,
+    task: AbortHandle,
+}
+
+impl RunHandle {
+    pub fn start(
+        host: &Arc<Host>,
+        keeper: &Arc<Keeper>,
+        target: Target,
+        start: Start,
+        with: Arc<Equipment>,
+    ) -> Result<Self> {
+        limits::ID_LENGTH.check("The session id", start.session_id.len())?;
+        let (mail, inbox) = mpsc::unbounded_channel();
+        let is_sealed = Arc::new(Mutex::new(false));
+        let driver = Driver {
+            host: host.clone(),
+            keeper: keeper.clone(),
+            target,
+            session_id: start.session_id.clone(),
+            hold: None,
+            mail: mail.clone(),
+            inbox,
+            is_sealed: is_sealed.clone(),
+            commands: 0,
+            endpoints: with.endpoints.clone(),
+            calls: HashMap::new(),
+            room: Arc::new(Semaphore::new(TOKEN_ROOM)),
+            parcel: Parcel::to(target),
+            is_streaming: false,
+        };
+        Ok(Self { mail, is_sealed, task: host.spawn(driver.run(start, with.kit.clone()))? })
+    }
+
+    /// False if the run has ended, or is past the point where it could take this steer or decision.
+    pub fn send(&self, command: Command) -> bool {
+        let is_sealed = lock(&self.is_sealed);
+        let is_too_late = *is_sealed && matches!(command, Command::Steer(_) | Command::Continue { .. });
+        !is_too_late && self.mail.send(Mail::Command(command)).is_ok()
+    }
+
+    pub fn equip(&self, equipment: Arc<Equipment>) {
+        drop(self.mail.send(Mail::Equipment(equipment)));
+    }
+}
+
+impl Drop for RunHandle {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+struct Driver {
+    host: Arc<Host>,
+    keeper: Arc<Keeper>,
+    target: Target,
+    session_id: String,
+    /// Absent while parked.
+    hold: Option<Hold>,
+    mail: Sender,
+    inbox: Receiver,
+    is_sealed: Arc<Mutex<bool>>,
+    commands: u64,
+    /// Only grows, since a call under way keeps its provider through a change.
+    endpoints: HashMap<Handle, Arc<Endpoint>>,
+    calls: HashMap<OpId, AbortHandle>,
+    room: Arc<Semaphore>,
+    parcel: Parcel,
+    /// The last parcel held nothing but deltas.
+    is_streaming: bool,
+}
+
+impl Driver {
+    async fn run(mut self, start: Start, kit: Arc<Kit>) {
+        let outcome = match contained(self.open(start, kit)).await {
+            Err(error) => Outcome::failed(error),
+            Ok(mut machine) => match contained(self.drive(&mut machine)).await {
+                Ok(outcome) => outcome,
+                Err(error) => machine.outcome(Conclusion::Failed { error }),
+            },
+        };
+        self.inbox.close();
+        self.free().await;
+        self.parcel.add(&(ROOT, Notice::Done { caller: None, outcome }));
+        self.flush(false);
+    }
+
+    async fn open(&mut self, start: Start, kit: Arc<Kit>) -> Result<Machine> {
+        let Start { session_id: id, is_new, opening, limits, on_interrupt, cancelled } = start;
+        let seq = self.take_session().await?.ok_or_else(|| session_busy(&id))?;
+        let must_exist = matches!(opening, Opening::Resume(_)) || !is_new && is_generated_session_id(&id);
+        let session = match seq {
+            0 if must_exist => return Err(session_not_found(&id)),
+            0 => Session::new(id),
+            _ => self.keeper.load(&id).await?,
+        };
+        let mut machine = Machine::new(session, kit, Uuid::new_v4());
+        machine.open(opening, limits, on_interrupt, cancelled, now());
+        Ok(machine)
+    }
+
+    async fn drive(&mut self, machine: &mut Machine) -> Result<Outcome> {
+        loop {
+            if let Some(commit) = machine.poll_commit() {
+                self.hold.as_ref().ok_or_else(|| superseded(&self.session_id))?.append(commit).await?;
+            }
+            let (mut parks, mut only_deltas) = (None, true);
+            for effect in machine.poll_effects() {
+                only_deltas &= matches!(effect, Effect::Notify(_, Notice::Delta(_)));
+                match effect {
+                    Effect::End(outcome) => return Ok(outcome),
+                    Effect::Park { timed } => parks = Some(timed),
+                    effect => self.perform(effect),
+                }
+            }
+            if let Some(timed) = parks {
+                if let Some(outcome) = self.park(machine, timed).await? {
+                    return Ok(outcome);
+                }
+            } else {
+                self.flush(only_deltas);
+                let mail = self.next_mail(machine.deadline()).await;
+                self.feed(machine, mail)?;
+            }
+            for _ in 0..MOST_AT_ONCE {
+                let Some(mail) = (!machine.is_at_rest()).then(|| self.inbox.try_recv().ok()).flatten() else { break };
+                self.feed(machine, mail)?;
+            }
+        }
+    }
+
+    fn perform(&mut self, effect: Effect) {
+        match effect {
+            // Most of what crosses is the agent's own tokens, so they cross bare.
+            Effect::Notify(ROOT, Notice::Delta(Delta::Token { data })) => self.parcel.add(&data),
+            Effect::Notify(thread, notice) => self.parcel.add(&(thread, notice)),
+            Effect::CallModel { op, provider, request, api_key } => {
+                let call = ModelCall { op, mail: self.mail.clone(), room: self.room.clone() };
+                let Some(endpoint) = self.endpoints.get(&provider).cloned() else {
+                    let ended = Input::ModelEnded(op, Err(super::panicked()));
+                    return drop(self.mail.send(Mail::Input(ended)));
+                };
+                let task = tokio::spawn(call.make(self.host.clone(), endpoint, request, api_key));
+                self.calls.insert(op, task.abort_handle());
+            }
+            Effect::AbortModel(op) => self.calls.remove(&op).iter().for_each(AbortHandle::abort),
+            Effect::Seal => {
+                *lock(&self.is_sealed) = true;
+                drop(self.mail.send(Mail::Input(Input::Sealed)));
+            }
+            Effect::Unseal => *lock(&self.is_sealed) = false,
+            Effect::Park { .. } | Effect::End(_) => {}
+        }
+    }
+
+    fn feed(&mut self, machine: &mut Machine, mail: Mail) -> Result<()> {
+        let input = match mail {
+            Mail::Lost => return Err(superseded(&self.session_id)),
+            Mail::Command(command) => {
+                self.commands += 1;
+                Input::Command(command)
+            }
+            Mail::Equipment(equipment) => {
+                self.endpoints.extend(equipment.endpoints.clone());
+                Input::Configure(equipment.kit.clone())
+            }
+            Mail::Deltas(op, deltas, room) => {
+                self.parcel.room.extend(room);
+                Input::Deltas(op, deltas)
+            }
+            Mail::Input(input) => input,
+        };
+        if let Input::ModelEnded(op, _) = &input {
+            self.calls.remove(op);
+        }
+        machine.handle(input, now());
+        Ok(())
+    }
+
+    async fn next_mail(&mut self, deadline: Option<Millis>) -> Mail {
+        let mail = match deadline.map(|at| Duration::from_millis(at.saturating_sub(now()))) {
+            Some(left) => tokio::time::timeout(left.min(LONGEST_SLEEP), self.inbox.recv()).await.ok().flatten(),
+            None => self.inbox.recv().await,
+        };
+        mail.unwrap_or(Mail::Input(Input::Tick))
+    }
+
+    fn flush(&mut self, only_deltas: bool) {
+        if self.parcel.is_empty() {
+            return self.parcel.room.clear();
+        }
+        let parcel = std::mem::replace(&mut self.parcel, Parcel::to(self.target));
+        match std::mem::replace(&mut self.is_streaming, only_deltas) && only_deltas {
+            true => self.host.outbox.send_soon(parcel),
+            false => self.host.outbox.send(parcel),
+        }
+    }
+
+    /// Frees the session, and takes it again for the next input. Gives an outcome if it was cancelled meanwhile.
+    async fn park(&mut self, machine: &mut Machine, timed: bool) -> Result<Option<Outcome>> {
+        self.free().await;
+        self.parcel.add(&(ROOT, Notice::Parked { timed, commands: self.commands }));
+        self.flush(false);
+
+        let seq = machine.session().seq;
+        let mut watch = Watch::patient(&self.keeper, &self.session_id);
+        let mut waking = None;
+        loop {
+            // A store that is down for a while must not end a wait of days.
+            match self.keeper.peek(&self.session_id).await {
+                Ok(Some(stored)) if stored.seq == seq => {}
+                Ok(Some(stored)) if stored.info.status == SessionStatus::Interrupted => {
+                    return Ok(Some(machine.outcome(Conclusion::Interrupted)));
+                }
+                Ok(_) => return Err(superseded(&self.session_id)),
+                Err(_) => {}
+            }
+            if let Some(mail) = waking.take() {
+                match self.take_session().await? {
+                    Some(found) if found == seq => return self.feed(machine, mail).map(|()| None),
+                    Some(_) => return Err(superseded(&self.session_id)),
+                    None => waking = Some(mail),
+                }
+                watch.changed().await;
+                continue;
+            }
+            tokio::select! {
+                () = watch.changed() => {}
+                mail = self.next_mail(machine.deadline()) => {
+                    waking = Some(mail).filter(|mail| !matches!(mail, Mail::Lost));
+                    watch = Watch::eager(&self.keeper, &self.session_id);
+                }
+            }
+        }
+    }
+
+    /// The number of its records, or `None` if it is busy.
+    async fn take_session(&mut self) -> Result<Option<u64>> {
+        self.hold = Hold::take(&self.keeper, &self.session_id, Some(self.mail.clone())).await?;
+        Ok(self.hold.as_ref().map(|hold| hold.seq))
+    }
+
+    async fn free(&mut self) {
+        self.calls.drain().for_each(|(_, call)| call.abort());
+        if let Some(hold) = self.hold.take() {
+            hold.release().await;
+        }
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.calls.values().for_each(AbortHandle::abort);
+    }
+}

@@ -1,0 +1,30 @@
+//! Rules of the core that JavaScript must be able to apply at once.
+
+use crate::protocol::{self, Dict, ErrorCode, Message, from_json};
+use crate::run::{Schema, split_goto};
+use napi::bindgen_prelude::*;
+use napi_derive::napi;
+
+#[napi(catch_unwind)]
+pub fn new_session_id() -> String {
+    protocol::new_session_id()
+}
+
+#[napi(catch_unwind)]
+pub fn new_run_id() -> String {
+    uuid::Uuid::now_v7().to_string()
+}
+
+#[napi(catch_unwind)]
+pub fn check_schema(what: String, schema: String) -> Result<()> {
+    Schema::compile(&what, &from_json::<Dict>(&what, &schema)?)?;
+    Ok(())
+}
+
+/// `json` is the reply and the messages of `gotoReasoning`.
+#[napi(catch_unwind)]
+pub fn check_goto(json: String) -> Result<()> {
+    let (reply, goto): (Option<Message>, Vec<Message>) = from_json("What gotoReasoning was given", &json)?;
+    split_goto(reply.as_ref(), Some(&goto)).map_err(|fault| ErrorCode::InvalidArgument.error(format!("{fault}.")))?;
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! Tools and providers, checked once, and the setup that a run is given them in.
+
+use crate::protocol::{Handle, from_json};
+use crate::{driver, provider, run};
+use napi::bindgen_prelude::*;
+use napi_derive::napi;
+use std::sync::Arc;
+
+#[napi]
+pub struct Tool {
+    inner: Arc<run::Tool>,
+}
+
+#[napi]
+impl Tool {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(config: String) -> Result<Self> {
+        Ok(Self { inner: Arc::new(run::Tool::new(from_json("The tool", &config)?)?) })
+    }
+}
+
+#[napi]
+pub struct Endpoint {
+    handle: Handle,
+    inner: Arc<provider::Endpoint>,
+}
+
+#[napi]
+impl Endpoint {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(handle: u32, config: String) -> Result<Self> {
+        Ok(Self { handle, inner: Arc::new(provider::Endpoint::new(from_json("The provider", &config)?)?) })
+    }
+}
+
+#[napi]
+pub struct Equipment {
+    pub(super) inner: Arc<driver::Equipment>,
+}
+
+#[napi]
+impl Equipment {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(
+        setup: String,
+        tools: Vec<ClassInstance<Tool>>,
+        endpoints: Vec<ClassInstance<Endpoint>>,
+    ) -> Result<Self> {
+        let tools = tools.iter().filter_map(|tool| Some((tool.inner.handle()?, tool.inner.clone()))).collect();
+        let kit = Arc::new(run::Kit { setup: from_json("The agent's setup", &setup)?, tools });
+        let endpoints = endpoints.iter().map(|endpoint| (endpoint.handle, endpoint.inner.clone())).collect();
+        Ok(Self { inner: Arc::new(driver::Equipment { kit, endpoints }) })
+    }
+}

@@ -1,0 +1,71 @@
+use super::host::Host;
+use crate::driver::{self, Keeper};
+use crate::protocol::from_json;
+use crate::store::{self, BridgedStore, MemoryStore, SqliteOptions, SqliteStore, StoreCall};
+use napi::bindgen_prelude::*;
+use napi_derive::napi;
+use std::sync::Arc;
+use std::time::Duration;
+
+#[napi]
+pub struct Store {
+    pub(super) host: Arc<driver::Host>,
+    pub(super) keeper: Arc<Keeper>,
+    kind: Kind,
+}
+
+enum Kind {
+    Memory(Arc<MemoryStore>),
+    Sqlite(Arc<SqliteStore>),
+    Bridged,
+}
+
+#[napi]
+impl Store {
+    fn over(host: &Host, store: Arc<dyn store::Store>, kind: Kind) -> Self {
+        Self { host: host.inner.clone(), keeper: Keeper::new(store), kind }
+    }
+
+    #[napi(factory, catch_unwind)]
+    pub fn memory(host: &Host, max_sessions: f64) -> Self {
+        let store = Arc::new(MemoryStore::new(max_sessions as usize));
+        Self::over(host, store.clone(), Kind::Memory(store))
+    }
+
+    #[napi(factory, catch_unwind)]
+    pub fn sqlite(host: &Host, path: String, lease_ms: f64, create: bool) -> Self {
+        let options = SqliteOptions { lease: Duration::from_millis(lease_ms as u64), create };
+        let store = Arc::new(SqliteStore::open(path.into(), options));
+        Self::over(host, store.clone(), Kind::Sqlite(store))
+    }
+
+    #[napi(factory, catch_unwind)]
+    pub fn bridged(host: &Host, handle: u32, poll_ms: u32) -> Self {
+        let poll_interval = Duration::from_millis(poll_ms.into());
+        Self::over(
+            host,
+            Arc::new(BridgedStore { bridge: host.inner.bridge.clone(), handle, poll_interval }),
+            Kind::Bridged,
+        )
+    }
+
+    #[napi(catch_unwind)]
+    pub fn call(&self, target: u32, call: String) -> Result<()> {
+        let (call, keeper): (StoreCall, _) = (from_json("The store's argument", &call)?, self.keeper.clone());
+        self.host.job(target, async move { call.perform(&*keeper.store).await })?;
+        Ok(())
+    }
+
+    /// How many open waits would be lost with the process.
+    #[napi(catch_unwind)]
+    pub fn waits_at_risk(&self) -> f64 {
+        if let Kind::Memory(store) = &self.kind { store.open_waits() as f64 } else { 0.0 }
+    }
+
+    #[napi(catch_unwind)]
+    pub fn close(&self) {
+        if let Kind::Sqlite(store) = &self.kind {
+            store.close();
+        }
+    }
+}

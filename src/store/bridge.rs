@@ -1,0 +1,144 @@
+//! A store written in JavaScript, and the calls of the store contract as data.
+
+use super::{Append, Lease, Renewal, SessionPage, Store, StoreQuery, Stored, StoredSession, StoredWaitPage};
+use crate::protocol::{Error, ErrorCode, Handle, Result, to_json};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use tokio::sync::oneshot;
+use ts_rs::TS;
+
+/// A method of `SessionStore` with its arguments.
+#[derive(Debug, Serialize, Deserialize, TS)]
+#[serde(tag = "method", content = "args", rename_all = "camelCase")]
+pub enum StoreCall {
+    Acquire((Lease,)),
+    Renew((Vec<Lease>,)),
+    Release((Lease,)),
+    Append((Append,)),
+    Read(String, u64),
+    List((StoreQuery,)),
+    Pending((StoreQuery,)),
+    Request(String, String),
+    Delete((Lease,)),
+}
+
+impl StoreCall {
+    /// Gives the result as JSON.
+    pub async fn perform(self, store: &dyn Store) -> Result<String> {
+        Ok(match self {
+            Self::Acquire((lease,)) => to_json(&store.acquire(lease).await?),
+            Self::Renew((leases,)) => to_json(&store.renew(leases).await?),
+            Self::Release((lease,)) => to_json(&store.release(lease).await?),
+            Self::Append((append,)) => to_json(&store.append(append).await?),
+            Self::Read(id, after) => to_json(&store.read(id, after).await?),
+            Self::List((query,)) => to_json(&store.list(query).await?),
+            Self::Pending((query,)) => to_json(&store.pending(query).await?),
+            Self::Request(id, request) => to_json(&store.request(id, request).await?),
+            Self::Delete((lease,)) => to_json(&store.delete(lease).await?),
+        })
+    }
+}
+
+#[derive(Debug, Serialize, TS)]
+pub struct StoreRequest {
+    pub id: u32,
+    pub store: Handle,
+    pub call: StoreCall,
+}
+
+/// The calls that JavaScript has yet to answer.
+pub struct Bridge {
+    send: Box<dyn Fn(&StoreRequest) + Send + Sync>,
+    open: Mutex<OpenCalls>,
+}
+
+#[derive(Default)]
+struct OpenCalls {
+    last_id: u32,
+    by_id: HashMap<u32, oneshot::Sender<String>>,
+}
+
+impl Bridge {
+    pub fn new(send: impl Fn(&StoreRequest) + Send + Sync + 'static) -> Self {
+        Self { send: Box::new(send), open: Mutex::default() }
+    }
+
+    /// `json` is `{ "Ok": value }` or `{ "Err": error }`.
+    pub fn answer(&self, id: u32, json: String) {
+        if let Some(caller) = self.open().by_id.remove(&id) {
+            drop(caller.send(json));
+        }
+    }
+
+    fn open(&self) -> MutexGuard<'_, OpenCalls> {
+        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct BridgedStore {
+    pub bridge: Arc<Bridge>,
+    pub handle: Handle,
+    pub poll_interval: Duration,
+}
+
+impl BridgedStore {
+    fn call<T: DeserializeOwned>(&self, method: &'static str, call: StoreCall) -> Stored<'_, T> {
+        let (caller, answer) = oneshot::channel();
+        let mut open = self.bridge.open();
+        open.last_id = open.last_id.wrapping_add(1);
+        let id = open.last_id;
+        open.by_id.insert(id, caller);
+        drop(open);
+        (self.bridge.send)(&StoreRequest { id, store: self.handle, call });
+        Box::pin(async move {
+            serde_json::from_str::<Result<T, Error>>(&answer.await.unwrap_or_default()).unwrap_or_else(|error| {
+                let cure = "Check it with storeSuite from runspool/testing";
+                Err(ErrorCode::Storage.error(format!("The store's {method}() gave a wrong result ({error}). {cure}.")))
+            })
+        })
+    }
+}
+
+impl Store for BridgedStore {
+    fn acquire(&self, lease: Lease) -> Stored<'_, Option<u64>> {
+        self.call("acquire", StoreCall::Acquire((lease,)))
+    }
+
+    fn renew(&self, leases: Vec<Lease>) -> Stored<'_, Renewal> {
+        self.call("renew", StoreCall::Renew((leases,)))
+    }
+
+    fn release(&self, lease: Lease) -> Stored<'_, ()> {
+        self.call("release", StoreCall::Release((lease,)))
+    }
+
+    fn append(&self, append: Append) -> Stored<'_, bool> {
+        self.call("append", StoreCall::Append((append,)))
+    }
+
+    fn read(&self, session_id: String, after: u64) -> Stored<'_, Option<StoredSession>> {
+        self.call("read", StoreCall::Read(session_id, after))
+    }
+
+    fn list(&self, query: StoreQuery) -> Stored<'_, SessionPage> {
+        self.call("list", StoreCall::List((query,)))
+    }
+
+    fn pending(&self, query: StoreQuery) -> Stored<'_, StoredWaitPage> {
+        self.call("pending", StoreCall::Pending((query,)))
+    }
+
+    fn request(&self, session_id: String, request: String) -> Stored<'_, bool> {
+        self.call("request", StoreCall::Request(session_id, request))
+    }
+
+    fn delete(&self, lease: Lease) -> Stored<'_, bool> {
+        self.call("delete", StoreCall::Delete((lease,)))
+    }
+
+    fn poll_interval(&self) -> Option<Duration> {
+        Some(self.poll_interval)
+    }
+}
