@@ -106,6 +106,37 @@ export function shape(fields: Record<string, Check>, required: string[] = []): C
   }
 }
 
+/** As `having`, for an object that may keep state of its own: only a near miss of a field is taken for a misspelling. */
+export function resembling(fields: Record<string, Check>, required: string[] = []): Check {
+  const known = having(fields, required)
+  const names = Object.keys(fields)
+  return (value, name) => {
+    known(value, name)
+    for (const key of keysOf(value as object)) {
+      const meant = Object.hasOwn(fields, key) ? undefined : names.find((field) => isNearMiss(key, field))
+      if (meant) throw invalid(`${name}.${key} is not known. Did you mean ${meant}?`)
+    }
+  }
+}
+
+/** With the methods of its class. */
+function keysOf(value: object): string[] {
+  const parent = Object.getPrototypeOf(value)
+  const methods = parent === null || parent === Object.prototype ? [] : Object.getOwnPropertyNames(parent)
+  return [...Object.keys(value), ...methods]
+}
+
+/** The same but for case, underscores, and in a long name one slip. */
+function isNearMiss(key: string, field: string): boolean {
+  const [a, b] = [key.toLowerCase().replace(/(?<=.)[_-]/g, ''), field.toLowerCase()]
+  if (a === b || b.length < 7 || a.startsWith('_')) return a === b
+  let start = 0
+  while (a[start] === b[start]) start++
+  const [restA, restB] = [a.slice(start), b.slice(start)]
+  const swapped = restA[0] === restB[1] && restA[1] === restB[0] && restA.slice(2) === restB.slice(2)
+  return swapped || restA.slice(1) === restB || restA === restB.slice(1) || restA.slice(1) === restB.slice(1)
+}
+
 export function unknownKey(name: string, key: string, known: readonly string[]): AgentError {
   return invalid(`${name}.${key} is not known. Use one of: ${known.join(', ')}.`)
 }

@@ -7,7 +7,8 @@ const LONE_SURROGATE = /\\(?:\\|ud[89a-f][0-9a-f]{2})/g
 
 /** JSON with lone surrogates mended, since Rust's strings cannot hold them. */
 export function toJson(value: unknown): string {
-  const text = JSON.stringify(value)
+  const text: string | undefined = JSON.stringify(value)
+  if (text === undefined) throw new TypeError(`JSON has no ${typeof value}`)
   if (!text.includes('\\ud')) return text
   return text.replace(LONE_SURROGATE, (found) => (found.length === 2 ? found : '\\ufffd'))
 }

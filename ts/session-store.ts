@@ -35,3 +35,16 @@ export interface SessionStore {
   /** Removes the session with all that it has, and so frees it. false unless the lease holds. */
   delete(lease: Lease): Promise<boolean>
 }
+
+/** @internal */
+export const STORE_METHODS = [
+  'acquire',
+  'renew',
+  'release',
+  'append',
+  'read',
+  'list',
+  'pending',
+  'request',
+  'delete',
+] as const

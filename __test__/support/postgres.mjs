@@ -7,16 +7,15 @@ import { createServer } from 'node:net'
 import { tmpdir } from 'node:os'
 import { delimiter, join } from 'node:path'
 import { promisify } from 'node:util'
+import { unless } from './needs.mjs'
 
 const DEBIAN = '/usr/lib/postgresql'
 const versions = existsSync(DEBIAN) ? readdirSync(DEBIAN).sort((a, b) => b - a) : []
 const folders = [...versions.map((version) => join(DEBIAN, version, 'bin')), ...process.env.PATH.split(delimiter)]
 const bin = folders.find((folder) => ['initdb', 'postgres'].every((program) => existsSync(join(folder, program))))
-const MISSING = 'PostgreSQL is not installed (apt-get install postgresql)'
-if (!bin && process.env.CI) throw new Error(`${MISSING}, and CI must run its tests.`)
 
 /** For the `skip` option of a test: false, or the reason. */
-export const skip = bin ? false : MISSING
+export const skip = unless(bin, 'needs PostgreSQL: apt-get install postgresql')
 
 /**
  * Gives `{ url, stop, start, restart, close }`. `stop` and `restart` take `{ crash: true }` for a shutdown with no

@@ -8,11 +8,11 @@ import { join } from 'node:path'
 import { after, before, describe, test } from 'node:test'
 import { inspect, promisify } from 'node:util'
 import pg from 'pg'
-import { storeSuite } from '../../dist/testing/store-suite.js'
-import { skip, startPostgres } from '../support/postgres.mjs'
+import { storeSuite } from '../dist/testing/store-suite.js'
+import { skip, startPostgres } from './support/postgres.mjs'
 
-const { PostgresStore } = createRequire(new URL('../../package.json', import.meta.url))('runspool/postgres')
-const dist = new URL('../../dist', import.meta.url)
+const { PostgresStore } = createRequire(new URL('../package.json', import.meta.url))('runspool/postgres')
+const dist = new URL('../dist', import.meta.url)
 const everything = { prefix: '', limit: 100 }
 const lease = (sessionId) => ({ sessionId, token: randomUUID() })
 const append = (store, lease, expectedSeq, changes) =>

@@ -1,0 +1,59 @@
+// Calls a model that is written in JavaScript.
+import * as check from '../check.js'
+import { describe } from '../errors.js'
+import { type Dict, toContent } from '../messages.js'
+import type { Answer, CustomReply, Delta, ModelThrow } from '../protocol.js'
+import type { ChatContext, ChatReply } from '../providers.js'
+import type { AskOf, Op } from './asks.js'
+
+const { count } = check
+const usage = check.having(
+  {
+    promptTokens: count,
+    completionTokens: count,
+    totalTokens: count,
+    cachedTokens: count,
+    cacheWriteTokens: count,
+    reasoningTokens: count,
+  },
+  ['promptTokens', 'completionTokens', 'totalTokens'],
+)
+const replyShape = check.resembling({ content: check.anything, usage, stopReason: check.string })
+
+export async function chat({ provider, head, messages }: AskOf<'chat'>, op: Op): Promise<Answer> {
+  const { run, mirror } = op.thread
+  const show = (delta: Delta): void => {
+    check.string(delta.data, 'text')
+    if (delta.data !== '' || delta.type === 'tool_call_delta') run.send({ delta: { id: op.id, delta } })
+  }
+  const ctx: ChatContext = Object.assign(op.ctx, {
+    onToken: (data: string) => show({ type: 'token', data }),
+    onThinking: (data: string) => show({ type: 'thinking', data }),
+    onToolCallDelta: (index: number, name: string, data: string) =>
+      show({ type: 'tool_call_delta', index, name, data }),
+  })
+  try {
+    return { reply: replyOf(await run.backend(provider)?.custom?.chat({ ...mirror.request(messages, head) }, ctx)) }
+  } catch (thrown) {
+    run.thrown.set(op.id, thrown)
+    return { modelThrew: readThrown(thrown) }
+  }
+}
+
+function replyOf(reply: ChatReply | undefined): CustomReply {
+  replyShape(reply, "The provider's reply")
+  const { content, usage, stopReason, faults } = reply as ChatReply
+  return { content: toContent(content, "The provider's reply.content"), usage, stopReason, faults }
+}
+
+function readThrown(thrown: unknown): ModelThrow {
+  const { code, status, retryAfterMs }: Dict = check.isObject(thrown) ? thrown : {}
+  const isStatus = Number.isInteger(status) && (status as number) >= 400 && (status as number) < 600
+  const wait = Number.isFinite(retryAfterMs) ? Math.ceil(retryAfterMs as number) : -1
+  return {
+    message: describe(thrown),
+    code: typeof code === 'string' ? code : undefined,
+    status: isStatus ? (status as number) : undefined,
+    retryAfterMs: wait >= 0 && Number.isSafeInteger(wait) ? wait : undefined,
+  }
+}

@@ -1,0 +1,228 @@
+// JavaScript's side of a run in Rust: the line to it, and the closures and promises that it names by id.
+import { AsyncResource } from 'node:async_hooks'
+import { AgentError, toError } from '../errors.js'
+import { callerJson } from '../json.js'
+import { type Input, toMessages } from '../messages.js'
+import type { Command, Conclusion, ErrorData, Notice, Outcome, RunContext, Start } from '../protocol.js'
+import type { Backend } from '../providers.js'
+import type { CompiledTool, ToolRegistry } from '../tools.js'
+import type { Op } from './asks.js'
+import { Audience } from './audience.js'
+import { Buffers } from './buffers.js'
+import { Caller } from './caller.js'
+import type { Equipment, Extras } from './config.js'
+import type { Core } from './core.js'
+import { deferred } from './deferred.js'
+import * as dispatcher from './dispatcher.js'
+import { Lane } from './lane.js'
+import { LazySignal } from './lazy-signal.js'
+import { type NativeRun, native, newHandle } from './native.js'
+import { takeNotice } from './notices.js'
+import { Requests } from './requests.js'
+import { currentScope, Scope } from './scope.js'
+import type { Joining } from './starting.js'
+import { Thread } from './thread.js'
+
+/** How long hooks may hold up a run that was cancelled. */
+const OBSERVER_GRACE_MS = 250
+
+export class LiveRun implements dispatcher.Receiver {
+  readonly sessionId: string
+  readonly root: Thread
+  readonly threads = new Map<number, Thread>()
+  readonly ops = new Map<number, Op>()
+  /** What user code threw, by the id of its ask. */
+  readonly thrown = new Map<number, unknown>()
+  readonly requests: Requests = new Requests(this)
+  readonly audience: Audience = new Audience(this)
+  readonly lane = new Lane()
+  readonly buffers = new Buffers()
+  readonly stop = new LazySignal()
+  readonly scope: Scope
+  hasStarted = false
+  isCancelled = false
+
+  readonly #target = newHandle()
+  readonly #native: NativeRun
+  /** The async context of the caller of `run`. */
+  readonly #context: AsyncResource
+  readonly #ended = deferred<Conclusion['status']>()
+  /** The latest first. A call under way may need what an earlier one had. */
+  readonly #equipment: Equipment[]
+  #registry: ToolRegistry | undefined
+  #state: 'working' | 'parked' | 'ended' = 'working'
+  #needsRefit = false
+  #commands = 0
+  #grace: NodeJS.Timeout | undefined
+
+  constructor(
+    readonly core: Core,
+    caller: Caller,
+    start: Start,
+    readonly extras: Extras,
+    readonly deps: unknown,
+  ) {
+    const equipment = core.config.equipment(extras)
+    this.#native = native(() => core.native.start(this.#target, callerJson(start, 'The input'), equipment.native))
+    this.#equipment = [equipment]
+    this.sessionId = start.sessionId
+    this.scope = new Scope({ run: new WeakRef(this) }, currentScope())
+    this.#context = this.scope.enter(() => new AsyncResource('runspool.Run'))
+    this.root = new Thread(this, 0, { agentName: core.agent.name, runId: caller.runId, sessionId: this.sessionId })
+    this.threads.set(0, this.root)
+    this.audience.add(caller)
+    caller.bind(this)
+    this.#work()
+  }
+
+  get ended(): Promise<Conclusion['status']> {
+    return this.#ended.promise
+  }
+
+  /** false if the run has ended, or no longer takes such a command. */
+  send(command: Command, what = 'The value'): boolean {
+    if (this.#state === 'ended') return false
+    if (this.#needsRefit || this.#equipment[0]?.registryTools !== this.core.config.registry.compiled) this.#equip()
+    if (!native(() => this.#native.send(what, callerJson(command, what)))) return false
+    this.#commands += 1
+    if (this.#state === 'parked') this.#work()
+    return true
+  }
+
+  steer(input: Input): boolean {
+    const messages = toMessages(input, 'input')
+    return !this.isCancelled && this.send({ steer: { messages } }, 'The input')
+  }
+
+  cancel(): boolean {
+    this.isCancelled = true
+    return this.send('cancel')
+  }
+
+  join(caller: Caller, joining: Joining): void {
+    const id = newHandle()
+    this.send({ join: { caller: id, ...joining } }, 'options.decisions')
+    this.audience.add(caller, id)
+  }
+
+  attach(): Caller {
+    const caller = new Caller(this.sessionId, this.root.context.runId, true, undefined, true)
+    caller.bind(this)
+    this.audience.attach(caller, newHandle())
+    return caller
+  }
+
+  /** Takes up a change of the agent's settings. A parked run is not woken for it. */
+  refit(): void {
+    this.#needsRefit = true
+    if (this.#state === 'working') this.#equip()
+  }
+
+  tool(test: (tool: CompiledTool) => boolean): CompiledTool | undefined {
+    return this.#find(({ tools }) => tools.find(test))
+  }
+
+  backend(handle: number): Backend | undefined {
+    return this.#find(({ backends }) => backends.find(({ model }) => model.handle === handle))
+  }
+
+  error(data: ErrorData): AgentError {
+    const hasCause = data.cause !== undefined && this.thrown.has(data.cause)
+    const error = toError(data, hasCause ? { cause: this.thrown.get(data.cause as number) } : undefined)
+    error.sessionId = this.sessionId
+    return error
+  }
+
+  receive(parcel: dispatcher.Parcel, from: number): number {
+    return this.#context.runInAsyncScope(() => {
+      let at = from
+      while (at < parcel.length && !dispatcher.isDrainPaused()) {
+        const item = parcel[at++] as string | [number, Notice]
+        if (typeof item === 'string') this.audience.token(item)
+        else takeNotice(this, item[0], item[1])
+      }
+      return at
+    })
+  }
+
+  /** Does `step` now, or right after the pause that a `once` listener has caused. */
+  inOrder(step: () => void): void {
+    if (dispatcher.isDrainPaused()) dispatcher.postpone(() => this.#context.runInAsyncScope(step))
+    else step()
+  }
+
+  begin(runId: string, context: RunContext): void {
+    this.hasStarted = true
+    this.root.setContext({ ...context, runId, sessionId: this.sessionId })
+    this.buffers.takeOver(this.core.buffers)
+    this.audience.begin()
+  }
+
+  beginCancelling(): void {
+    this.isCancelled = true
+    this.stop.abort(new AgentError('cancelled', 'The run was cancelled.'))
+    this.#grace ??= setTimeout(() => this.lane.stopWaiting(), OBSERVER_GRACE_MS)
+  }
+
+  /** `timed`: a wait will expire, which must keep the process alive. */
+  park(timed: boolean, commands: number): void {
+    if (timed || commands !== this.#commands) return
+    this.#state = 'parked'
+    this.#watch(undefined)
+    dispatcher.setResting(this.#target, this)
+  }
+
+  end(outcome: Outcome): void {
+    const { conclusion } = outcome
+    this.#state = 'ended'
+    this.#watch(undefined)
+    clearTimeout(this.#grace)
+    dispatcher.remove(this.#target)
+    this.core.removeRun(this)
+
+    this.#abandonWork(conclusion)
+    this.audience.endAll(outcome)
+    this.inOrder(() => {
+      this.scope.link.run = undefined
+      this.#ended.resolve(conclusion.status)
+    })
+  }
+
+  /** Work is left only if the store failed or the session went on elsewhere. */
+  #abandonWork(conclusion: Conclusion): void {
+    if (this.ops.size === 0 && this.requests.isEmpty && conclusion.status !== 'failed') return
+    const reason =
+      conclusion.status === 'failed' ? this.error(conclusion.error) : new AgentError('cancelled', 'The run has ended.')
+    for (const op of this.ops.values()) op.stop.abort(reason)
+    this.requests.rejectAll(reason)
+    this.stop.abort(reason)
+  }
+
+  #work(): void {
+    this.#state = 'working'
+    dispatcher.setWorking(this.#target, this)
+    this.#watch(this.core.config.registry)
+  }
+
+  #equip(): void {
+    const equipment = this.core.config.equipment(this.extras)
+    this.#needsRefit = false
+    this.#equipment.unshift(equipment)
+    this.#native.equip(equipment.native)
+    if (this.#state === 'working') this.#watch(this.core.config.registry)
+  }
+
+  #watch(registry: ToolRegistry | undefined): void {
+    this.#registry?.users.delete(this)
+    this.#registry = registry
+    registry?.users.add(this)
+  }
+
+  #find<T>(look: (equipment: Equipment) => T | undefined): T | undefined {
+    for (const equipment of this.#equipment) {
+      const found = look(equipment)
+      if (found) return found
+    }
+    return undefined
+  }
+}

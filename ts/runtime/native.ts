@@ -1,0 +1,81 @@
+// Loads the addon, and types what `src/node` exports.
+import { join } from 'node:path'
+import { AgentError, describe, toError } from '../errors.js'
+
+export interface NativeHost {
+  take(): string
+  rearm(): boolean
+  keepAlive(alive: boolean): void
+  answerStore(id: number, json: string): void
+}
+export interface NativeStore {
+  call(target: number, call: string): void
+  waitsAtRisk(): number
+  close(): void
+}
+export interface NativeAgent {
+  start(target: number, start: string, equipment: NativeEquipment): NativeRun
+  sessions(target: number, op: string): void
+  follow(sessionId: string, after: number): { next(target: number): void; close(): void }
+}
+export interface NativeRun {
+  send(what: string, command: string): boolean
+  equip(equipment: NativeEquipment): void
+}
+export type NativeTool = { readonly opaque: 'tool' }
+export type NativeEndpoint = { readonly opaque: 'endpoint' }
+export type NativeEquipment = { readonly opaque: 'equipment' }
+
+interface Addon {
+  Host: new (onRing: () => void) => NativeHost
+  Store: {
+    memory(host: NativeHost, maxSessions: number): NativeStore
+    sqlite(host: NativeHost, path: string, leaseMs: number, create: boolean): NativeStore
+    bridged(host: NativeHost, handle: number, pollMs: number): NativeStore
+  }
+  Agent: new (store: NativeStore) => NativeAgent
+  Tool: new (config: string) => NativeTool
+  Endpoint: new (handle: number, config: string) => NativeEndpoint
+  Equipment: new (setup: string, tools: NativeTool[], endpoints: NativeEndpoint[]) => NativeEquipment
+  newSessionId(): string
+  newRunId(): string
+  checkSchema(what: string, schema: string): void
+  checkGoto(json: string): void
+  loadDefinitions(dir: string): string
+}
+
+export const addon: Addon = load()
+
+function load(): Addon {
+  const root = join(__dirname, '..', '..')
+  const file = `runspool.${process.platform}-${process.arch}.node`
+  try {
+    return require(join(root, file))
+  } catch (cause) {
+    const isMissing = (cause as { code?: string }).code === 'MODULE_NOT_FOUND'
+    const fault = isMissing ? 'is missing' : `does not load (${describe(cause)})`
+    const cure =
+      'Install runspool from a tarball that was packed on this platform, or from its git URL with Rust installed ' +
+      'and without --ignore-scripts. In a checkout, run `npm run build`.'
+    throw new AgentError('internal', `runspool's native binary ${file} ${fault} in ${root}. ${cure}`, { cause })
+  }
+}
+
+/** Calls the addon, whose errors are JSON in a message. */
+export function native<T>(call: () => T): T {
+  try {
+    return call()
+  } catch (cause) {
+    if (cause instanceof AgentError) throw cause
+    const message = describe(cause)
+    throw message.startsWith('{"code"') ? toError(JSON.parse(message)) : new AgentError('internal', message, { cause })
+  }
+}
+
+let lastHandle = 0
+
+/** An id by which Rust names something that stays in JavaScript. 0 is the store bridge. */
+export function newHandle(): number {
+  lastHandle = (lastHandle % 0xffff_ffff) + 1
+  return lastHandle
+}

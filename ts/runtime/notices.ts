@@ -1,0 +1,159 @@
+// Turns what a run tells into events and calls of observers.
+import { AgentError, type LLMNetworkError, warn } from '../errors.js'
+import type { LLMResponse } from '../hooks.js'
+import { deepFreeze } from '../json.js'
+import { textOf } from '../messages.js'
+import type { Message, Notice, PackedEvent, ToolSpec } from '../protocol.js'
+import { warnOnExit } from '../stores.js'
+import type { Tool } from '../tools.js'
+import type { TrajectoryEvent } from '../trajectory.js'
+import { takeAsk } from './asks.js'
+import type { LiveRun } from './live-run.js'
+import { Thread } from './thread.js'
+
+type Of<T extends Notice['type']> = Extract<Notice, { type: T }>
+type Handlers = { [T in Exclude<Notice['type'], 'child'>]: (notice: Of<T>, thread: Thread, run: LiveRun) => void }
+
+export function takeNotice(run: LiveRun, threadId: number, notice: Notice): void {
+  if (notice.type === 'child') addChild(run, threadId, notice)
+  else HANDLERS[notice.type](notice as never, run.threads.get(threadId) ?? run.root, run)
+}
+
+const HANDLERS: Handlers = {
+  started: ({ runId, context }, _, run) => run.begin(runId, context),
+  joined: ({ caller }, _, run) => run.audience.admit(caller),
+  child_ended: childEnded,
+  mirror: (update, thread) => thread.mirror.update(update),
+  system({ text }, thread) {
+    thread.system = text
+  },
+  iteration: ({ count }, thread) => thread.setIteration(count),
+  reasoning({ messages }, thread) {
+    thread.observe('onLLMStart', (ctx) => [thread.mirror.assemble(messages), toolsOffered(thread), ctx])
+  },
+  token: ({ data }, thread) => thread.emit('agent.token', { data }),
+  thinking: ({ data }, thread) => thread.emit('agent.thinking', { data }),
+  tool_call_delta: ({ index, name, data }, thread) => thread.emit('agent.tool_call_delta', { index, name, data }),
+  discard({ reason }, thread, run) {
+    if (thread === run.root) run.audience.replyText = ''
+    thread.emit('agent.discard', { reason })
+  },
+  retry({ attempt, delayMs, error }, thread, run) {
+    thread.emit('agent.retry', { attempt, delayMs, error: run.error(error) })
+  },
+  replied,
+  model_failed({ error }, thread, run) {
+    thread.observe('onLLMError', (ctx) => [run.error(error) as LLMNetworkError, ctx])
+  },
+  delegated({ call }, thread) {
+    thread.observe('onToolStart', (ctx) => [call.name, deepFreeze(call.args), call.id, ctx])
+  },
+  tool_ended({ toolCallId, name, result, error, durationMs }, thread) {
+    thread.emit('agent.tool_result', { toolCallId, name, result, isError: error !== undefined })
+    thread.observe(error ? 'onToolError' : 'onToolEnd', (ctx) => {
+      const outcome = { ...ctx, success: !error, ...(error && { errorCode: error }), durationMs }
+      return [name, result, toolCallId, Object.freeze(outcome)]
+    })
+  },
+  plan({ plan, change }, thread) {
+    thread.emit('agent.plan', { plan })
+    if (change === 'progress') return
+    const steps = deepFreeze(plan.map((step) => step.description))
+    thread.observe(change === 'created' ? 'onPlanCreated' : 'onPlanRevised', (ctx) => [steps, ctx])
+  },
+  event,
+  persisted: ({ seq }, thread) => thread.emit('agent.persist', { seq }),
+  waiting({ wait: { id, kind, reason, payload }, request }, _, run) {
+    warnOnExit(run.core.store)
+    if (request !== undefined) run.requests.opened(request, id, reason)
+    run.core.interrupts.announce(id, () => {
+      run.root.emit('agent.interrupt', { id, kind, reason, ...(payload && { payload }) })
+    })
+  },
+  decided: ({ id, decision }, _, run) => run.root.emit('agent.continue', { id, decision }),
+  finished: ({ answer, stats }, thread) => thread.observe('onFinish', (ctx) => [answer, deepFreeze(stats), ctx]),
+  trouble({ error }, _, run) {
+    if (!run.audience.wants('agent.error')) warn(error.message)
+    run.root.emit('agent.error', { error: run.error(error), fatal: false })
+  },
+  ask: ({ id, ask }, thread) => takeAsk(thread, id, ask),
+  abort({ id, error }, _, run) {
+    const reason = run.error(error)
+    run.requests.rejectInterruptsOf(id, reason)
+    run.ops.get(id)?.stop.abort(reason)
+  },
+  settle: ({ request, settlement }, _, run) => run.requests.settle(request, settlement),
+  cancelling: (_notice, _, run) => run.beginCancelling(),
+  parked: ({ timed, commands }, _, run) => run.park(timed, commands),
+  done: ({ caller, outcome }, _, run) => (caller === undefined ? run.end(outcome) : run.audience.end(caller, outcome)),
+}
+
+function addChild(run: LiveRun, id: number, { agentName, runId, parent: parentId, toolCallId }: Of<'child'>): void {
+  const parent = run.threads.get(parentId) ?? run.root
+  const child = new Thread(run, id, { ...parent.context, agentName, runId }, { parent, toolCallId })
+  run.threads.set(id, child)
+  child.emit('agent.start', { source: 'run' })
+}
+
+function childEnded({ conclusion, usage }: Of<'child_ended'>, thread: Thread, run: LiveRun): void {
+  if (conclusion.status === 'failed') thread.emit('agent.error', { error: run.error(conclusion.error), fatal: true })
+  const content = conclusion.status === 'succeeded' ? conclusion.answer : ''
+  const done = { status: conclusion.status, content, totalUsage: usage, pendingCitations: [], pendingAttachments: [] }
+  run.inOrder(() => thread.emit('agent.done', done))
+}
+
+function replied({ message: stored, call }: Of<'replied'>, thread: Thread, run: LiveRun): void {
+  run.core.lastTokenUsage = call.usage
+  if (thread === run.root) run.audience.replyText = ''
+  // A reply that a hook dropped still ends its model call.
+  const message: Message = stored ?? { role: 'assistant', content: [] }
+  const uses = message.content.filter((block) => block.type === 'tool_use')
+  let made: LLMResponse | undefined
+  const response = (): LLMResponse => {
+    made ??= deepFreeze({
+      content: textOf(message.content),
+      message,
+      toolCalls: uses.map(({ id, name, input }) => ({ id, name, args: input })),
+      model: call.model,
+      stopReason: call.stop_reason,
+      ...(call.usage && { usage: call.usage }),
+      latencyMs: call.latency_ms,
+    })
+    return made
+  }
+
+  if (stored && thread.wants('agent.message')) thread.emit('agent.message', { response: response() })
+  thread.observe('onLLMEnd', (ctx) => [response(), ctx])
+  for (const thought of [textOf(message.content, 'thinking'), uses.length > 0 ? textOf(message.content) : '']) {
+    if (thought.trim() !== '') thread.observe('onThought', (ctx) => [thought, ctx])
+  }
+  for (const { id, name, input } of uses) {
+    run.inOrder(() => thread.emit('agent.tool_call', { toolCallId: id, name, args: input }))
+  }
+}
+
+/** The agent's hooks see the whole session; a sub-agent's see its own events, unwrapped. */
+function event(packed: PackedEvent, thread: Thread, run: LiveRun): void {
+  const whole = thread.mirror.event(packed)
+  run.root.observe('onEvent', (ctx) => [whole, ctx])
+  if (whole.type !== 'subagent') return
+  thread.observe('onEvent', (ctx) => [Object.freeze({ ...whole.event, ...packed.stamp }) as TrajectoryEvent, ctx])
+}
+
+const offered = new WeakMap<ToolSpec[], Tool[]>()
+
+function toolsOffered({ mirror, run }: Thread): Tool[] {
+  const specs = mirror.head.tools
+  const toolOf = (spec: ToolSpec): Tool =>
+    run.tool(({ name, tool }) => name === spec.name && tool.description === spec.description)?.tool ?? builtin(spec)
+  const tools = offered.get(specs) ?? (Object.freeze(specs.map(toolOf)) as Tool[])
+  offered.set(specs, tools)
+  return tools
+}
+
+function builtin(spec: ToolSpec): Tool {
+  const execute = (): never => {
+    throw new AgentError('invalid_argument', `${spec.name} is the runtime's own tool, which only a model can call.`)
+  }
+  return Object.freeze({ ...spec, execute })
+}

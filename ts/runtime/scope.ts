@@ -1,0 +1,59 @@
+// Tells `agent.interrupt()` and the buffers which run, thread and call they are in.
+import { AsyncLocalStorage } from 'node:async_hooks'
+import type { Mark } from '../protocol.js'
+import type { Core } from './core.js'
+import type { LiveRun } from './live-run.js'
+
+const storage = new AsyncLocalStorage<Scope>()
+
+/**
+ * Holds ids, and reaches its run only through `link`, since every timer and socket that user code opens keeps its
+ * scope, long after the run.
+ */
+export class Scope {
+  #counts: Map<string, number> | undefined
+
+  constructor(
+    readonly link: { run: WeakRef<LiveRun> | undefined },
+    /** The scope of the code that called `run`. */
+    readonly outer: Scope | undefined,
+    readonly threadId = 0,
+    readonly opId?: number,
+    /** The steps that enclose this code. */
+    readonly path: readonly Mark[] = [],
+  ) {}
+
+  /** undefined once the run has ended. */
+  get run(): LiveRun | undefined {
+    return this.link.run?.deref()
+  }
+
+  at(threadId: number, opId?: number, path?: readonly Mark[]): Scope {
+    return new Scope(this.link, this.outer, threadId, opId, path)
+  }
+
+  enter<T>(work: () => T): T {
+    return storage.run(this, work)
+  }
+
+  /** The path of the next step or interrupt of this name. */
+  nextPath(name: string): Mark[] {
+    this.#counts ??= new Map()
+    const nth = this.#counts.get(name) ?? 0
+    this.#counts.set(name, nth + 1)
+    return [...this.path, { name, nth }]
+  }
+
+  /** The step of this very call that the running code is in, or else this. */
+  innermost(): Scope {
+    const current = storage.getStore()
+    return this.opId !== undefined && current?.link === this.link && current.opId === this.opId ? current : this
+  }
+}
+
+/** The innermost scope whose run is still alive, of this agent if one is given. */
+export function currentScope(core?: Core): Scope | undefined {
+  let scope = storage.getStore()
+  while (scope && (!scope.run || (core && scope.run.core !== core))) scope = scope.outer
+  return scope
+}

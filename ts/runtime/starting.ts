@@ -1,0 +1,77 @@
+// Turns a call to `run` or `resume` into a run in Rust, or joins it to one that this agent has.
+import * as check from '../check.js'
+import { AgentError } from '../errors.js'
+import { snapshot } from '../json.js'
+import { type Input, toMessages } from '../messages.js'
+import type { Command, Opening, Start } from '../protocol.js'
+import { type ResumeOptions, type RunOptions, resumeOptions, runOptions } from '../run.js'
+import { isStandard, jsonSchemaOf } from '../schema.js'
+import { compileTools } from '../tools.js'
+import { Caller } from './caller.js'
+import type { Extras } from './config.js'
+import type { Core } from './core.js'
+import { LiveRun } from './live-run.js'
+import { addon } from './native.js'
+
+export function startRun(core: Core, input: Input, options: RunOptions, streams: boolean): Caller {
+  const messages = toMessages(input, 'input')
+  runOptions(options, 'options')
+  const extras = extrasOf(options)
+  const output = options.output && jsonSchemaOf(options.output, 'options.output')
+  const { sessionId: ofContext, runId = addon.newRunId(), ...context } = core.context(options.context)
+  const named = options.sessionId ?? ofContext ?? core.config.options.sessionId
+
+  const caller = new Caller(named ?? addon.newSessionId(), runId, streams, options.signal)
+  return attempt(core, caller, () => {
+    if (!extras.llm && !core.config.llm) {
+      throw check.invalid('The agent has no model. Pass `llm` to it or to the run, or call setLLMService().')
+    }
+    open(core, caller, { run: { runId, context, messages, output } }, options, extras, named === undefined)
+  })
+}
+
+export function resumeRun(core: Core, sessionId: string, options: ResumeOptions, streams: boolean): Caller {
+  check.filled(sessionId, 'sessionId')
+  resumeOptions(options, 'options')
+  const extras = extrasOf(options)
+  const decisions = snapshot(options.decisions ?? {}, 'options.decisions') as Joining['decisions']
+
+  const caller = new Caller(sessionId, '', streams, options.signal)
+  const resume = (): Caller =>
+    attempt(core, caller, () => {
+      const run = core.runOf(sessionId)
+      if (!run) return open(core, caller, { resume: decisions }, options, extras, false)
+      caller.otherwise = resume
+      run.join(caller, { decisions, onInterrupt: options.onInterrupt ?? 'hold' })
+    })
+  return resume()
+}
+
+export type Joining = Omit<Extract<Command, { join: unknown }>['join'], 'caller'>
+
+function extrasOf({ llm, tools, output }: RunOptions): Extras {
+  return { llm, tools: tools && compileTools(tools, 'options.tools'), output: isStandard(output) ? output : undefined }
+}
+
+/** Past the checks of its arguments, a call fails through its promises alone. */
+function attempt(core: Core, caller: Caller, begin: () => void): Caller {
+  try {
+    if (core.isClosed) throw new AgentError('cancelled', 'The agent is closed, and starts nothing. Use another.')
+    begin()
+  } catch (error) {
+    caller.reject(error as Error)
+  }
+  return caller
+}
+
+function open(core: Core, caller: Caller, opening: Opening, options: RunOptions, extras: Extras, isNew: boolean): void {
+  const start: Start = {
+    sessionId: caller.sessionId,
+    isNew,
+    opening,
+    limits: { maxIterations: options.maxIterations, budget: options.budget },
+    onInterrupt: options.onInterrupt ?? 'hold',
+    cancelled: caller.isCancelled,
+  }
+  core.addRun(new LiveRun(core, caller, start, extras, options.deps))
+}

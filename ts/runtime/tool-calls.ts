@@ -1,0 +1,65 @@
+// The asks that concern a tool's own code.
+import * as check from '../check.js'
+import { AgentError, describe } from '../errors.js'
+import type { Dict, Maybe } from '../messages.js'
+import type { Answer } from '../protocol.js'
+import { isStandard, validate } from '../schema.js'
+import { type Tool, type ToolContext, toOutput } from '../tools.js'
+import type { AskOf, Op } from './asks.js'
+import { isThenable } from './bus.js'
+import { quiet } from './deferred.js'
+
+function toolOf(op: Op, handle: number): Tool {
+  const found = op.thread.run.tool((tool) => tool.handle === handle)
+  if (!found) throw new AgentError('internal', 'The run asked for a tool that it was never given.')
+  return found.tool
+}
+
+/** Applies a Standard Schema's defaults and transforms. What is stored stays as the model wrote it. */
+function withArgs<T>({ parameters }: Tool, args: Dict, use: (args: unknown) => Maybe<T>): Maybe<T> {
+  if (!isStandard(parameters)) return use(args)
+  return validate(parameters, args).then((checked) => {
+    if (checked.faults !== undefined) throw check.invalid(`The arguments do not fit the schema: ${checked.faults}.`)
+    return use(checked.value)
+  })
+}
+
+export async function checkArgs({ tool, args }: AskOf<'check_args'>, op: Op): Promise<Answer> {
+  const { parameters } = toolOf(op, tool)
+  try {
+    const checked = isStandard(parameters) ? await validate(parameters, args) : undefined
+    return checked?.faults === undefined ? 'ok' : { invalid: checked.faults }
+  } catch (thrown) {
+    // A transform that throws was most likely given what it cannot read.
+    return { invalid: describe(thrown) }
+  }
+}
+
+export async function needsApproval({ tool: handle, args }: AskOf<'needs_approval'>, op: Op): Promise<Answer> {
+  const tool = toolOf(op, handle)
+  const { requireApproval: rule } = tool
+  const flag = typeof rule === 'function' ? await withArgs(tool, args, (it) => rule.call(tool, it, op.ctx)) : rule
+  // A forgotten `return` must not let a call through.
+  check.boolean(flag, 'What it returned')
+  return { flag: flag === true }
+}
+
+export function execute({ tool: handle, call, idempotencyKey }: AskOf<'execute'>, op: Op): Maybe<Answer> {
+  const tool = toolOf(op, handle)
+  const { thread } = op
+  const ctx: ToolContext = Object.assign(op.ctx, {
+    toolCallId: call.id,
+    idempotencyKey,
+    step: <T>(name: string, fn: () => Maybe<T>) => quiet(thread.run.requests.step(op, name, fn)),
+    progress(data: unknown) {
+      if (thread.run.ops.has(op.id) && !op.stop.reason)
+        thread.emit('agent.tool_progress', { toolCallId: call.id, data })
+    },
+  })
+  const result = withArgs(tool, call.args, (args) => tool.execute(args, ctx))
+  return isThenable(result) ? Promise.resolve(result).then(answerOf) : answerOf(result)
+}
+
+function answerOf(result: unknown): Answer {
+  return { output: toOutput(result, 'The tool ran, but its result') }
+}

@@ -1,0 +1,62 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec'
+import * as check from './check.js'
+import { describe } from './errors.js'
+import type { Dict } from './messages.js'
+
+/** Plain JSON Schema, or a Standard Schema that can give one (Zod 4, Valibot, ArkType). */
+// biome-ignore lint/suspicious/noExplicitAny: a plain JSON Schema gives no type to infer
+export type Schema<T = any> = StandardSchemaV1<any, T> | { type?: string | readonly string[]; [key: string]: unknown }
+
+type Converter = { input?(options: { target: string }): Dict }
+
+const converted = new WeakMap<object, Dict>()
+
+/** @internal */
+export function isStandard(schema: unknown): schema is StandardSchemaV1 {
+  return (check.isObject(schema) || typeof schema === 'function') && '~standard' in schema
+}
+
+/** @internal */
+export const anySchema: check.Check = check.is(
+  'a JSON Schema or a Standard Schema',
+  (value) => check.isObject(value) || isStandard(value),
+)
+
+/** @internal What a model is shown: the schema of the values that go in. */
+export function jsonSchemaOf(schema: Schema, name: string): Dict {
+  if (!isStandard(schema)) return schema as Dict
+  const json = converted.get(schema) ?? convert(schema, name)
+  converted.set(schema, json)
+  return json
+}
+
+function convert(schema: StandardSchemaV1, name: string): Dict {
+  const { vendor, jsonSchema } = schema['~standard'] as { vendor: string; jsonSchema?: Converter }
+  if (typeof jsonSchema?.input !== 'function') {
+    const cure =
+      vendor === 'valibot'
+        ? 'Wrap it in toStandardJsonSchema() from @valibot/to-json-schema'
+        : 'Use a library with Standard JSON Schema (Zod from 4.2, ArkType from 2.1.28), or pass plain JSON Schema'
+    throw check.invalid(`${name} is a ${vendor} schema that cannot give JSON Schema. ${cure}.`)
+  }
+  try {
+    const { $schema: _, ...json } = jsonSchema.input({ target: 'draft-2020-12' })
+    return json
+  } catch (error) {
+    throw check.invalid(`${name} cannot be written as JSON Schema (${describe(error)}). Use types that JSON has.`)
+  }
+}
+
+/** @internal `faults` are in words that a model can act on. */
+export async function validate(
+  schema: StandardSchemaV1,
+  value: unknown,
+): Promise<{ value: unknown; faults?: undefined } | { faults: string }> {
+  const result = await schema['~standard'].validate(value)
+  if (!result.issues) return { value: result.value }
+  const faults = Array.from(result.issues, ({ path, message }) => {
+    const keys = Array.from(path ?? [], (part) => String(typeof part === 'object' ? part.key : part))
+    return keys.length > 0 ? `at /${keys.join('/')}: ${message}` : message
+  })
+  return { faults: faults.slice(0, 5).join('; ') }
+}
