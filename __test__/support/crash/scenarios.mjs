@@ -1,0 +1,112 @@
+// The runs that the crash test kills. `turns` has the model's replies for each task; past them it lists its results.
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import { Agent, FusionAgent, OrchestratorAgent, PlannerAgent, PlanSolveAgent } from 'runspool'
+import { anyTool, says, uses } from '../index.mjs'
+
+/** A tool whose side effect is named by its argument. `ctx.deps` is the session's journal. */
+function journaled(name, work, traits) {
+  const execute = async (args, ctx) => {
+    const facts = { name: args.name, callId: ctx.toolCallId, key: ctx.idempotencyKey, idempotent: traits?.idempotent }
+    const note = (what) => ctx.deps.add(what, { ...facts, needsApproval: traits?.requireApproval })
+    note('working')
+    await nextTurn()
+    await work(args.name, ctx, note)
+    return resultOf(args.name)
+  }
+  return anyTool(name, execute, traits)
+}
+
+export const resultOf = (name) => `${name} is done`
+const act = (name, { deps }) => deps.add('effect', { name })
+
+async function ship(name, ctx, note) {
+  await ctx.step('reserve', () => act(`${name} reserved`, ctx))
+  for (const reason of ['address', 'confirm']) {
+    note('waiting')
+    const decision = await ctx.interrupt(reason, { name })
+    note('working')
+    if (decision.answers !== reason) throw new Error(`${reason} was handed ${JSON.stringify(decision)}`)
+  }
+  act(name, ctx)
+}
+
+const tools = [
+  journaled('send', act),
+  journaled('refund', act, { requireApproval: true }),
+  journaled('upsert', (name, ctx) => ctx.deps.find('effect', name) ?? act(name, ctx), { idempotent: true }),
+  journaled('ship', ship),
+]
+
+const call = (tool, name) => [tool, { name }]
+const spawn = (name, input) => ['spawn_subagent', { name, input }]
+const plan = (...steps) => uses(['submit_plan', { steps }])
+const child = (name, more) => ({ name, description: `The ${name}`, systemPrompt: 'Work.', tools: ['*'], ...more })
+
+export const SCENARIOS = {
+  react: {
+    create: (options) => new Agent({ ...options, tools }),
+    turns: {
+      start: [
+        uses(call('send', 'mail'), call('send', 'text'), call('upsert', 'row')),
+        uses(call('refund', 'money'), call('ship', 'parcel'), call('send', 'receipt')),
+      ],
+    },
+    effects: ['mail', 'text', 'row', 'money', 'parcel reserved', 'parcel', 'receipt'],
+  },
+  planner: {
+    create: (options) => new PlannerAgent({ ...options, tools }),
+    turns: { start: [uses(call('send', 'probe'), call('refund', 'fee')), plan(), plan('Pack', 'Post')] },
+    effects: ['probe', 'fee'],
+  },
+  'plan-solve': {
+    create: (options) => new PlanSolveAgent({ ...options, tools, confirmPlan: true }),
+    turns: {
+      start: [
+        plan('Write', 'Fly'),
+        uses(call('send', 'mail'), call('upsert', 'row')),
+        says('Written.'),
+        uses(['fail_step', { reason: 'No wings' }]),
+        plan('Ship'),
+        uses(call('ship', 'parcel')),
+      ],
+    },
+    effects: ['mail', 'row', 'parcel reserved', 'parcel'],
+  },
+  fusion: {
+    create: (options) => new FusionAgent({ ...options, tools }),
+    turns: { start: [uses(call('send', 'probe')), plan('Pay back'), uses(call('refund', 'money'))] },
+    effects: ['probe', 'money'],
+  },
+  orchestrator: {
+    create: (options) => new OrchestratorAgent({ ...options, tools, subAgents: [child('clerk')] }),
+    turns: {
+      start: [
+        uses([
+          'submit_jobs',
+          {
+            jobs: [
+              { id: 'a', agent: 'clerk', input: 'write' },
+              { id: 'b', agent: 'clerk', input: 'pay' },
+              { id: 'c', agent: 'clerk', input: 'post', depends_on: ['a', 'b'] },
+            ],
+          },
+        ]),
+      ],
+      write: [uses(call('send', 'mail'))],
+      pay: [uses(call('refund', 'money'))],
+      post: [uses(call('ship', 'parcel'))],
+    },
+    effects: ['mail', 'money', 'parcel reserved', 'parcel'],
+  },
+  nested: {
+    create: (options) =>
+      new Agent({ ...options, tools, subAgents: [child('manager', { strategy: 'plan-solve' }), child('clerk')] }),
+    turns: {
+      start: [uses(spawn('manager', 'manage'), spawn('clerk', 'write'), call('upsert', 'row'))],
+      write: [uses(call('send', 'mail'))],
+      manage: [plan('Delegate'), uses(spawn('clerk', 'settle'))],
+      settle: [uses(call('refund', 'money'), call('ship', 'parcel'))],
+    },
+    effects: ['row', 'mail', 'money', 'parcel reserved', 'parcel'],
+  },
+}
