@@ -1,0 +1,72 @@
+// Each check gives rows of what was measured, its figures, its bound and whether that was kept.
+import { number, table, verdict } from '../report.mjs'
+import { measure } from '../setup.mjs'
+import { OURS, PEERS } from '../workloads.mjs'
+import { installedMB, runspoolMB } from './size.mjs'
+
+/** What two equal costs may differ by, each measured once. */
+const NOISE = 1.25
+const MAX_INSTALLED_MB = 20
+
+/** Runs a probe at each size, and gives `rowsOf` the results, unless one failed. */
+function probe(node, name, adapter, sizes, rowsOf) {
+  const results = sizes.map((size) => measure(node, '--expose-gc', 'scaling/probe.mjs', name, adapter, String(size)))
+  return results.every(Boolean) ? rowsOf(...results) : [[`${name}, \`${adapter}\``, 'failed', '', false]]
+}
+
+function growth(what, unit, before, after, most) {
+  const bound = most === 1 ? 'no higher' : `at most ${most}x`
+  return [what, `${number(before)} → ${number(after)} ${unit}`, bound, after <= before * most]
+}
+
+export const CHECKS = {
+  crowd: (node) =>
+    OURS.flatMap((adapter) =>
+      probe(node, 'crowd', adapter, [500, 5000], (few, many) => [
+        growth(`500 → 5,000 runs at once, \`${adapter}\`: CPU a run`, 'ms', few.cpuMsPerRun, many.cpuMsPerRun, 1),
+        growth(`500 → 5,000 runs at once, \`${adapter}\`: memory a run`, 'KiB', few.kiBPerRun, many.kiBPerRun, 1),
+      ]),
+    ),
+  session: (node) =>
+    probe(node, 'session', 'runspool-full', [2000], ({ firstMs, lastMs }) => {
+      const what = 'First → last 500 of 2,000 steps, `runspool-full`: main-thread time a step'
+      return [growth(what, 'µs', firstMs * 1000, lastMs * 1000, NOISE)]
+    }),
+  resume: (node) =>
+    probe(node, 'resume', 'runspool-full', [500, 2000], (short, long) => [
+      growth('Resuming 500 → 2,000 steps, `runspool-full`: CPU', 'ms', short.cpuMs, long.cpuMs, 4 * NOISE),
+    ]),
+  soak: (node) =>
+    OURS.flatMap((adapter) =>
+      probe(node, 'soak', adapter, [100_000], ({ halfwayMiB, endMiB }) => [
+        growth(`50,000 → 100,000 runs in a row, \`${adapter}\`: resident memory`, 'MiB', halfwayMiB, endMiB, 1.05),
+      ]),
+    ),
+  reader: (node) =>
+    probe(node, 'reader', 'runspool', [500_000], ({ absentMiB, slowMiB, answerMiB }) => {
+      // The result holds the answer twice, as text and as a message, and the unread tokens hold it once more.
+      const most = answerMiB * 4
+      const row = (reader, mib) => [
+        `500,000 tokens (${number(answerMiB)} MiB) to a stream that is ${reader}: heap held`,
+        `${number(mib)} MiB`,
+        'at most 4x the text',
+        mib <= most,
+      ]
+      return [row('never read', absentMiB), row('read slowly', slowMiB)]
+    }),
+  size(node) {
+    const ours = runspoolMB(node)
+    const peers = Object.values(PEERS).map(({ packages }) => installedMB(node, packages))
+    const figures = `${number(ours)} MB (the peers: ${number(Math.min(...peers))} to ${number(Math.max(...peers))})`
+    return [['Installed, with dependencies', figures, `at most ${MAX_INSTALLED_MB} MB`, ours <= MAX_INSTALLED_MB]]
+  },
+}
+
+export function scalingTable(node, names) {
+  const rows = names.flatMap((name) => {
+    console.error(`scaling: ${name}`)
+    return CHECKS[name](node)
+  })
+  const cells = rows.map(([what, figures, bound, kept]) => [what, figures, bound, verdict(kept)])
+  return table(['What', 'Measured', 'Bound', ''], cells)
+}
