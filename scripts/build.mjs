@@ -6,6 +6,8 @@ import { fileURLToPath } from 'node:url'
 
 const root = fileURLToPath(new URL('..', import.meta.url))
 const flags = process.argv.slice(2)
+// Spelt out, since NODE_ENV and the settings of an npm that runs this script are inherited.
+const INSTALL = ['ci', '--include=dev', '--ignore-scripts', '--no-dry-run', '--no-audit', '--no-fund']
 
 function buildAddon() {
   const args = ['build', '--locked', '--message-format=json-render-diagnostics']
@@ -30,8 +32,7 @@ function buildTypeScript() {
   const tsc = join(root, 'node_modules', 'typescript', 'bin', 'tsc')
   const options = { cwd: root, stdio: 'inherit' }
   try {
-    if (!existsSync(tsc))
-      execFileSync('npm', ['ci', '--ignore-scripts'], { ...options, shell: process.platform === 'win32' })
+    if (!existsSync(tsc)) execFileSync('npm', INSTALL, { ...options, shell: process.platform === 'win32' })
     execFileSync(process.execPath, [tsc], options)
   } catch {
     process.exit(1)
