@@ -32,8 +32,13 @@ function buildTypeScript() {
   const tsc = join(root, 'node_modules', 'typescript', 'bin', 'tsc')
   const options = { cwd: root, stdio: 'inherit' }
   try {
-    if (!existsSync(tsc)) execFileSync('npm', INSTALL, { ...options, shell: process.platform === 'win32' })
+    if (!existsSync(tsc) || !existsSync(join(root, 'node_modules', 'rolldown'))) {
+      execFileSync('npm', INSTALL, { ...options, shell: process.platform === 'win32' })
+      execFileSync(process.execPath, ['scripts/peers.mjs', '--link'], options)
+    }
+    // tsc checks the types and writes the declarations.
     execFileSync(process.execPath, [tsc], options)
+    execFileSync(process.execPath, ['scripts/bundle.mjs'], options)
   } catch {
     process.exit(1)
   }

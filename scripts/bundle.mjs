@@ -1,0 +1,34 @@
+// Turns ts/ into the JavaScript of dist/. All that the main entry loads becomes one file, since loading its modules
+// one by one took most of a cold start. The rest keep their paths and share that file, so each class exists once.
+import { readdirSync } from 'node:fs'
+import { join, relative } from 'node:path'
+import { fileURLToPath } from 'node:url'
+import { build } from 'rolldown'
+
+const root = fileURLToPath(new URL('..', import.meta.url))
+const source = join(root, 'ts')
+const main = join(source, 'index.ts')
+const options = { cwd: root, platform: 'node', external: /^[^./\\](?!:)/, logLevel: 'warn' }
+
+const core = new Set()
+const collect = { name: 'collect', moduleParsed: ({ id }) => void core.add(id) }
+await build({ ...options, input: main, plugins: [collect], write: false })
+core.delete(main)
+
+const files = readdirSync(source, { recursive: true }).map((path) => join(source, path))
+const entries = files.filter((file) => /(?<!\.d)\.ts$/.test(file) && !core.has(file))
+await build({
+  ...options,
+  input: Object.fromEntries(entries.map((file) => [relative(source, file).slice(0, -3).replaceAll('\\', '/'), file])),
+  preserveEntrySignatures: 'allow-extension',
+  output: {
+    dir: join(root, 'dist'),
+    format: 'cjs',
+    strict: true,
+    exports: 'named',
+    comments: false,
+    // As deep as runtime/native.ts, which finds the addon from where it lies.
+    chunkFileNames: 'runtime/[name].bundle.js',
+    codeSplitting: { groups: [{ name: 'core', test: (id) => core.has(id) }] },
+  },
+})
