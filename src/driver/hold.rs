@@ -24,7 +24,7 @@ impl Hold {
     /// `None` if the session is busy. Requests for the holder go to `mail`.
     pub async fn take(keeper: &Arc<Keeper>, session_id: &str, mail: Option<Sender>) -> Result<Option<Self>> {
         let lease = Lease { session_id: session_id.into(), token: Uuid::new_v4().simple().to_string() };
-        let Some(seq) = keeper.store.acquire(lease.clone()).await? else { return Ok(None) };
+        let Some(seq) = keeper.acquire(lease.clone()).await? else { return Ok(None) };
         keeper.enrol(lease.clone(), mail);
         Ok(Some(Self { keeper: keeper.clone(), lease, seq }))
     }
@@ -53,15 +53,8 @@ impl Hold {
 
     pub async fn release(self) {
         self.keeper.forget(&self.lease);
-        release(self.keeper.clone(), self.lease.clone()).await;
+        self.keeper.clone().release(self.lease.clone()).await;
     }
-}
-
-/// A lease that cannot be released lapses.
-async fn release(keeper: Arc<Keeper>, lease: Lease) {
-    let session_id = lease.session_id.clone();
-    drop(keeper.store.release(lease).await);
-    keeper.watchers.wake(&session_id);
 }
 
 /// For a task that was abandoned.
@@ -70,7 +63,7 @@ impl Drop for Hold {
         if self.keeper.forget(&self.lease)
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(release(self.keeper.clone(), self.lease.clone()));
+            runtime.spawn(self.keeper.clone().release(self.lease.clone()));
         }
     }
 }

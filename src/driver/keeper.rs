@@ -18,6 +18,8 @@ pub struct Keeper {
     pub store: Arc<dyn Store>,
     pub(super) watchers: Watchers,
     holders: Mutex<Holders>,
+    /// By session, the leases that the store failed to release.
+    unreleased: Mutex<HashMap<String, Lease>>,
 }
 
 #[derive(Default)]
@@ -28,7 +30,25 @@ struct Holders {
 
 impl Keeper {
     pub fn new(store: Arc<dyn Store>) -> Arc<Self> {
-        Arc::new(Self { store, watchers: Watchers::default(), holders: Mutex::default() })
+        Arc::new(Self { store, watchers: Watchers::default(), holders: Mutex::default(), unreleased: Mutex::default() })
+    }
+
+    /// Once a store is back, the process whose run it failed need not wait for its own lease to lapse.
+    pub(super) async fn acquire(&self, lease: Lease) -> Result<Option<u64>> {
+        let stale = lock(&self.unreleased).get(&lease.session_id).cloned();
+        if let Some(stale) = stale {
+            self.store.release(stale).await?;
+            lock(&self.unreleased).remove(&lease.session_id);
+        }
+        self.store.acquire(lease).await
+    }
+
+    pub(super) async fn release(self: Arc<Self>, lease: Lease) {
+        let session_id = lease.session_id.clone();
+        if self.store.release(lease.clone()).await.is_err() {
+            lock(&self.unreleased).insert(session_id.clone(), lease);
+        }
+        self.watchers.wake(&session_id);
     }
 
     /// The session without its records.

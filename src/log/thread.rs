@@ -1,6 +1,6 @@
 use super::{Call, Plan, Stage};
 use crate::protocol::*;
-use std::sync::Arc;
+use std::{cell::LazyCell, collections::HashMap, sync::Arc};
 
 const SUMMARY_HEADING: &str = "A summary of the conversation so far:";
 
@@ -95,6 +95,26 @@ impl Thread {
             Piece::Message(message) => std::slice::from_ref(message),
         });
         messages.cloned().collect()
+    }
+
+    /// The reverse of `assemble`. Copies of the history become ranges too, so that no record holds it again.
+    pub fn pack(&self, messages: &[Arc<Message>]) -> Vec<Piece> {
+        let indexes = LazyCell::new(|| {
+            self.messages.iter().enumerate().rev().map(|(at, own)| (to_json(own), at)).collect::<HashMap<_, _>>()
+        });
+        let is_at =
+            |at: usize, message| self.messages.get(at).is_some_and(|own| Arc::ptr_eq(own, message) || own == message);
+        let (mut pieces, mut next) = (Vec::new(), 0);
+        for message in messages {
+            let found = if is_at(next, message) { Some(next) } else { indexes.get(&to_json(message)).copied() };
+            match (found, pieces.last_mut()) {
+                (Some(at), Some(Piece::Range(_, end))) if *end == at => *end += 1,
+                (Some(at), _) => pieces.push(Piece::Range(at, at + 1)),
+                (None, _) => pieces.push(Piece::Message(message.clone())),
+            }
+            next = found.map_or(next, |at| at + 1);
+        }
+        pieces
     }
 
     /// The history from `from`, with the results and messages that are yet to join it.

@@ -241,6 +241,10 @@ impl Machine {
             (Task::PostActing(finished), answer) => self.result_screened(thread, id, finished, answer),
             (Task::Model(attempt) | Task::Ready(attempt), answer) => self.chat_answered(thread, id, attempt, answer),
             (Task::ApiKey(attempt), answer) => self.key_answered(thread, id, attempt, answer),
+            (Task::PostReasoning { replied, .. }, Answer::Threw(message)) => {
+                self.record(thread, Entry::Spent(replied.call));
+                self.fail(hook_failed(id, message));
+            }
             (_, Answer::Threw(message)) => self.fail(hook_failed(id, message)),
             (Task::Prompt, answer) => self.prompt_answered(thread, answer),
             (Task::PreReasoning { attempt, history }, answer) => {

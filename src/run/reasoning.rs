@@ -146,7 +146,9 @@ impl Machine {
                 let message = format!("onPreReasoning set messages that no provider accepts: {fault}.");
                 return self.fail(ErrorCode::HookFailed.error(message));
             }
-            (attempt.messages, attempt.edited) = (pieces, true);
+            let has_copies = pieces.iter().any(|piece| matches!(piece, Piece::Message(_)));
+            attempt.messages = if has_copies { self.session[thread].pack(&messages) } else { pieces };
+            attempt.edited = true;
         }
         let head = &mut attempt.head;
         head.system = by.system.iter().fold(head.system.take(), edit_system).filter(|system| !system.is_empty());
