@@ -132,7 +132,10 @@ fn line(message: &Message) -> String {
                 format!("[{} {}]", media.mime, media.name.as_deref().unwrap_or("attachment"))
             }
             ContentBlock::ToolUse { name, input, .. } => format!("[calls {name} with {}]", to_json(input)),
-            ContentBlock::ToolResult { content, .. } => content.iter().map(words).collect(),
+            ContentBlock::ToolResult { content, is_error, .. } => {
+                let mark = (*is_error == Some(true)).then(|| "[failed] ".to_owned());
+                mark.into_iter().chain(content.iter().map(words)).collect()
+            }
         }
     }
     format!("{:?}: {}", message.role, message.content.iter().map(words).collect::<String>())

@@ -8,6 +8,9 @@ use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
 use std::borrow::Cow;
 
 const MAX_NAME_CHARS: usize = 64;
+/// Stands for blank content, which some servers refuse.
+const EMPTY: &str = "(empty)";
+const ERROR_MARK: &str = "Error:";
 const PDF: &str = "application/pdf";
 
 pub enum Turn<'a> {
@@ -84,7 +87,7 @@ pub fn turns<'a>(target: Target, request: &'a ModelRequest) -> Vec<Turn<'a>> {
             && results.is_empty()
             && parts.is_empty()
         {
-            parts.push(Part::Text("(empty)".into()));
+            parts.push(Part::Text(EMPTY.into()));
         }
     }
     turns
@@ -99,8 +102,23 @@ pub fn says_something(block: &ContentBlock) -> bool {
 
 fn result_of<'a>(target: Target, block: &'a ContentBlock) -> Option<ToolResult<'a>> {
     let ContentBlock::ToolResult { tool_use_id, content, is_error } = block else { return None };
-    let (id, parts) = (call_id(target, tool_use_id), parts_of(target, content));
-    Some(ToolResult { id, parts, is_error: is_error.unwrap_or(false) })
+    let (mut parts, is_error) = (parts_of(target, content), is_error.unwrap_or(false));
+    if parts.is_empty() {
+        parts.push(Part::Text(if is_error { "The tool failed." } else { EMPTY }.into()));
+    }
+    if is_error && target.api != Api::Messages {
+        mark_as_error(&mut parts);
+    }
+    Some(ToolResult { id: call_id(target, tool_use_id), parts, is_error })
+}
+
+/// Only Messages has a field for it. Elsewhere the text alone tells the model that a call failed.
+fn mark_as_error(parts: &mut Vec<Part>) {
+    match parts.first_mut() {
+        Some(Part::Text(text)) if text.starts_with(ERROR_MARK) => {}
+        Some(Part::Text(text)) => *text = format!("{ERROR_MARK} {text}").into(),
+        _ => parts.insert(0, Part::Text(ERROR_MARK.into())),
+    }
 }
 
 fn parts_of<'a>(target: Target, blocks: &'a [ContentBlock]) -> Vec<Part<'a>> {

@@ -159,14 +159,9 @@ impl Prompt<'_> {
     }
 }
 
-fn tool_result(out: &mut Writer, ToolResult { id, mut parts, is_error }: ToolResult) {
+fn tool_result(out: &mut Writer, ToolResult { id, parts, is_error }: ToolResult) {
     out.typed("tool_result").field("tool_use_id", id).optional("is_error", is_error.then_some(true));
-    if is_error && parts.is_empty() {
-        parts.push(Part::Text("The tool failed.".into()));
-    }
-    if !parts.is_empty() {
-        out.list("content", parts, part);
-    }
+    out.list("content", parts, part);
     out.end();
 }
 
