@@ -97,6 +97,9 @@ impl Machine {
         };
         let args = call.args().clone();
         if let Some(fault) = call.fault.clone() {
+            if matches!(tool.kind, ToolKind::Builtin(builtin) if builtin.plans()) {
+                self.record(thread, Entry::Missed { what: Miss::Plan, reason: fault.clone() });
+            }
             return self.refuse_call(thread, call_id, ToolErrorCode::InvalidArguments, fault, Vec::new());
         }
         match (&call.stage, &tool.kind) {

@@ -48,6 +48,7 @@ impl Machine {
             return Err(ErrorCode::SessionWaiting.error(format!("Session {session:?} waits on {id} ({kind}). {cure}.")));
         }
         check_input(&run.messages)?;
+        crate::strategy::check_run(&self.kit.setup, run.output.is_some())?;
         run.output.iter().try_for_each(|schema| Schema::compile("The output schema", schema).map(drop))?;
         self.check_setup(None, !self.session.waits.open.is_empty())?;
         self.announce_start(run.run_id.clone(), run.context.clone());

@@ -28,6 +28,23 @@ impl Builtin {
     pub fn delegates(self) -> bool {
         matches!(self, Self::SubmitJobs | Self::Spawn)
     }
+
+    /// Whether its arguments are a plan, so that unreadable ones use up a try.
+    pub fn plans(self) -> bool {
+        matches!(self, Self::SubmitPlan | Self::SubmitJobs)
+    }
+}
+
+/// Refuses a run that the agent's strategy could not carry out.
+pub fn check_run(setup: &Setup, has_output: bool) -> Result<()> {
+    let fault = match setup.agent.strategy {
+        Strategy::Planner(_) if has_output => "A PlannerAgent takes no `output`. Read `result.plan` instead.",
+        Strategy::Orchestrator(_) if setup.sub_agents.is_empty() => {
+            "An OrchestratorAgent needs sub-agents. Pass `subAgents` or `subAgentsDir`."
+        }
+        _ => return Ok(()),
+    };
+    Err(ErrorCode::InvalidArgument.error(fault))
 }
 
 /// What to do when no call is open.
