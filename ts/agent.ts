@@ -42,6 +42,11 @@ export class Agent {
     this.subAgentManager = this.#core.config.subAgents
   }
 
+  /** @internal */
+  static coreOf(agent: Agent): Core {
+    return agent.#core
+  }
+
   /** Of the latest model call. */
   get lastTokenUsage(): TokenUsage | undefined {
     return this.#core.lastTokenUsage

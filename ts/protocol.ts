@@ -450,7 +450,11 @@ isNew: boolean, opening: Opening, limits: RunLimits, onInterrupt: OnInterrupt,
 /**
  * The caller's signal has fired already.
  */
-cancelled: boolean, };
+cancelled: boolean,
+/**
+ * The caller chose the opening from a log of this length. With any other, the session is busy.
+ */
+expectedSeq?: number, };
 
 export type Steer = { messages: Array<Message>,
 /**
@@ -634,7 +638,11 @@ sessionId: string, agentName: string,
 /**
  * The run's `context.metadata`.
  */
-metadata?: { [key in string]: JsonValue }, since: number, };
+metadata?: { [key in string]: JsonValue }, since: number,
+/**
+ * When an `interrupt()` with `timeoutMs` times out. A resume after that goes on without a decision.
+ */
+expiresAt?: number, };
 
 /**
  * Why a run waits. Later releases add kinds.

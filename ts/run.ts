@@ -7,6 +7,9 @@ import { type LLMService, llmService } from './providers.js'
 import { anySchema, type Schema } from './schema.js'
 import type { Tool } from './tools.js'
 
+/** @internal For a caller that has read the log: 'session_busy' unless it still has that many records. */
+export const EXPECTED_SEQ: unique symbol = Symbol('expectedSeq')
+
 /** A run keeps its id, counters, context and output schema across resumes. */
 export interface RunOptions<T = unknown> {
   sessionId?: string
@@ -25,6 +28,8 @@ export interface RunOptions<T = unknown> {
   maxIterations?: number
   /** The answer is parsed and checked against it; a miss goes back to the model twice. */
   output?: Schema<T>
+  /** @internal */
+  [EXPECTED_SEQ]?: number
 }
 
 /** As for a run, with the answers to its waits. */

@@ -119,8 +119,9 @@ impl Driver {
     }
 
     async fn open(&mut self, start: Start, kit: Arc<Kit>) -> Result<Machine> {
-        let Start { session_id: id, is_new, opening, limits, on_interrupt, cancelled } = start;
-        let seq = self.take_session().await?.ok_or_else(|| session_busy(&id))?;
+        let Start { session_id: id, is_new, opening, limits, on_interrupt, cancelled, expected_seq } = start;
+        let seq = self.take_session().await?.filter(|seq| expected_seq.is_none_or(|expected| expected == *seq));
+        let seq = seq.ok_or_else(|| session_busy(&id))?;
         let must_exist = matches!(opening, Opening::Resume(_)) || !is_new && is_generated_session_id(&id);
         let session = match seq {
             0 if must_exist => return Err(session_not_found(&id)),

@@ -117,7 +117,7 @@ impl Session {
     }
 
     pub fn show(&self, wait: &OpenWait) -> Wait {
-        let WaitOpening { id, kind, reason, payload, call, .. } = wait.opening.clone();
+        let WaitOpening { id, kind, reason, payload, call, expires_at, .. } = wait.opening.clone();
         Wait {
             id,
             kind,
@@ -128,6 +128,7 @@ impl Session {
             agent_name: self[wait.thread].agent.clone(),
             metadata: self.run.context.metadata.clone(),
             since: wait.since,
+            expires_at,
         }
     }
 

@@ -1,7 +1,7 @@
 //! Rules of the core that JavaScript must be able to apply at once.
 
-use crate::protocol::{self, Dict, ErrorCode, Message, from_json};
-use crate::run::{Schema, split_goto};
+use crate::protocol::{self, Dict, ErrorCode, Message, WaitKind, from_json};
+use crate::run::{self, Schema, split_goto};
 use napi::bindgen_prelude::*;
 use napi_derive::napi;
 
@@ -27,4 +27,11 @@ pub fn check_goto(json: String) -> Result<()> {
     let (reply, goto): (Option<Message>, Vec<Message>) = from_json("What gotoReasoning was given", &json)?;
     split_goto(reply.as_ref(), Some(&goto)).map_err(|fault| ErrorCode::InvalidArgument.error(format!("{fault}.")))?;
     Ok(())
+}
+
+/// `json` is the wait's kind and the decision.
+#[napi(catch_unwind)]
+pub fn check_decision(what: String, json: String) -> Result<()> {
+    let (kind, decision): (WaitKind, Dict) = from_json(&what, &json)?;
+    Ok(run::check_decision(&what, kind, &decision)?)
 }

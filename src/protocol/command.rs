@@ -16,6 +16,9 @@ pub struct Start {
     pub on_interrupt: OnInterrupt,
     /// The caller's signal has fired already.
     pub cancelled: bool,
+    /// The caller chose the opening from a log of this length. With any other, the session is busy.
+    #[ts(optional)]
+    pub expected_seq: Option<u64>,
 }
 
 #[derive(Clone, Debug, Deserialize, TS)]

@@ -51,6 +51,8 @@ pub struct Wait {
     /// The run's `context.metadata`.
     pub metadata: Option<Dict>,
     pub since: Millis,
+    /// When an `interrupt()` with `timeoutMs` times out. A resume after that goes on without a decision.
+    pub expires_at: Option<Millis>,
 }
 
 /// What a person is asked.

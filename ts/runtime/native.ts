@@ -41,6 +41,7 @@ interface Addon {
   newRunId(): string
   checkSchema(what: string, schema: string): void
   checkGoto(json: string): void
+  checkDecision(what: string, json: string): void
   loadDefinitions(dir: string): string
 }
 

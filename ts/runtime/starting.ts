@@ -4,7 +4,7 @@ import { AgentError } from '../errors.js'
 import { snapshot } from '../json.js'
 import { type Input, toMessages } from '../messages.js'
 import type { Command, Opening, Start } from '../protocol.js'
-import { type ResumeOptions, type RunOptions, resumeOptions, runOptions } from '../run.js'
+import { EXPECTED_SEQ, type ResumeOptions, type RunOptions, resumeOptions, runOptions } from '../run.js'
 import { isStandard, jsonSchemaOf } from '../schema.js'
 import { compileTools } from '../tools.js'
 import { Caller } from './caller.js'
@@ -72,6 +72,7 @@ function open(core: Core, caller: Caller, opening: Opening, options: RunOptions,
     limits: { maxIterations: options.maxIterations, budget: options.budget },
     onInterrupt: options.onInterrupt ?? 'hold',
     cancelled: caller.isCancelled,
+    expectedSeq: options[EXPECTED_SEQ],
   }
   core.addRun(new LiveRun(core, caller, start, extras, options.deps))
 }
