@@ -75,6 +75,8 @@ impl Call {
     /// `decision` is absent if the wait was withdrawn.
     pub(super) fn decide(&mut self, kind: WaitKind, decision: Option<Decision>) {
         match (kind, decision) {
+            // A review that was refused holds against an approval that came with it.
+            (WaitKind::Approval, _) if matches!(self.stage, Stage::Denied(_)) => {}
             (WaitKind::Approval, Some(Decision::Approved { args: Some(args) })) if args != self.args() => {
                 self.args = Some(args.clone());
                 self.stage = Stage::Edited;

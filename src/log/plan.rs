@@ -11,6 +11,8 @@ pub struct Plan {
     pub due: Option<Due>,
     /// The model has been told of the latest change.
     pub briefed: bool,
+    /// Something has been said to the model since the latest plan.
+    pub has_feedback: bool,
 }
 
 /// Why the plan cannot go on as it is.
@@ -41,6 +43,7 @@ impl Plan {
         self.total_steps += self.with_status(StepStatus::Pending).count();
         self.due = None;
         self.briefed = false;
+        self.has_feedback = false;
     }
 
     pub(super) fn change(&mut self, id: &str, status: StepStatus) {

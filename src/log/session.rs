@@ -155,7 +155,7 @@ impl Session {
                 let (context, limits, output) = (context.clone(), limits.clone(), output.clone());
                 self.threads[ROOT].begin_run(&context.agent_name, run_id, *answers);
                 self.run = Run { context, limits, output, stats: RunStats::default() };
-                self.phase = Phase::Working;
+                self.begin_work();
             }
             Entry::RunResumed { limits } => self.resume(limits),
             Entry::ChildStarted { origin, agent, run_id } => self.start_child(origin, agent, run_id, *at),
@@ -192,6 +192,11 @@ impl Session {
         let old = &mut self.run.limits;
         old.max_iterations = limits.max_iterations.or(old.max_iterations);
         old.budget = Some(old.budget.unwrap_or_default().overlaid(limits.budget));
+        self.begin_work();
+    }
+
+    /// No model call outlives the spell that made it.
+    fn begin_work(&mut self) {
         self.phase = Phase::Working;
         for id in &self.live {
             self.threads[*id].stop_reasoning();

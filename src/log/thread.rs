@@ -295,6 +295,7 @@ impl Thread {
         if !self.acting && !self.reasoning && !self.queued.is_empty() {
             self.messages.append(&mut self.queued);
             self.candidate = None;
+            self.plan.has_feedback = true;
         }
     }
 }

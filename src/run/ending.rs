@@ -139,10 +139,13 @@ impl Machine {
     /// Stops waiting for these ops. Their waits stay open.
     pub(super) fn drop_ops(&mut self, test: impl Fn(&Op) -> bool, error: &Error) {
         for Op { id, thread, task, .. } in self.ops.extract_if(.., |op| test(op)).collect::<Vec<_>>() {
-            match task {
+            match &task {
                 Task::Ready(_) => {}
                 Task::Model(attempt) if !attempt.model.custom => self.effects.push(Effect::AbortModel(id)),
                 _ => self.notify(thread, Notice::Abort { id, error: error.clone() }),
+            }
+            if let Task::PostReasoning { replied, .. } = task {
+                self.record(thread, Entry::Spent(replied.call));
             }
         }
     }

@@ -93,6 +93,7 @@ impl Machine {
         }
         let Some(intake) = self.intake.pop_front() else { return };
         let unscreened = match &intake {
+            Intake::Steer(Steer { request_id: Some(id), .. }) if self.session.requests.contains(id) => return,
             _ if !self.has_hook(ROOT, Hook::OnInput) => None,
             Intake::Run(run) => Some(run.messages.clone()),
             Intake::Steer(steer) if steer.screened.as_ref().is_some_and(|it| it.agent == self.kit.setup.agent.name) => {

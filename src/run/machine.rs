@@ -202,11 +202,11 @@ impl Machine {
 
     /// When to send `Input::Tick`.
     pub fn deadline(&self) -> Option<Millis> {
+        let of_stop = self.stop.as_ref().and_then(|stop| stop.abort_at);
         if self.life != Life::Active {
-            return None;
+            return of_stop;
         }
         let of_ops = self.ops.iter().filter_map(|op| op.deadline);
-        let of_stop = self.stop.as_ref().and_then(|stop| stop.abort_at);
         of_ops.chain(self.next_expiry()).chain(of_stop).chain(self.time_budget_end()).min()
     }
 
@@ -221,7 +221,6 @@ impl Machine {
                 self.interrupt(id, request, path, payload, timeout_ms);
             }
             Command::Continue { request, decision } => self.continue_interrupt(request, decision),
-            Command::Steer(Steer { request_id: Some(id), .. }) if self.session.requests.contains(&id) => {}
             Command::Steer(steer) => self.intake.push_back(Intake::Steer(steer)),
             Command::Join { caller, decisions, on_interrupt } => self.join(caller, decisions, on_interrupt),
             Command::Cancel => self.cancel(),
@@ -260,9 +259,7 @@ impl Machine {
     }
 
     pub(super) fn advance(&mut self) {
-        if self.life == Life::Active {
-            self.expire();
-        }
+        self.expire();
         loop {
             let before = (self.session.seq, self.next_op, self.intake.len(), self.stop.is_some());
             self.take_intake();
@@ -289,8 +286,12 @@ impl Machine {
     }
 
     fn expire(&mut self) {
-        self.expire_waits();
+        // A hook may hang before the first record or after the last, and must not hold up a close there either.
         self.expire_stop();
+        if self.life != Life::Active {
+            return;
+        }
+        self.expire_waits();
         self.enforce_time_budget();
         while let Some(op) = self.ops.iter_mut().find(|op| op.deadline.is_some_and(|at| at <= self.now)) {
             op.deadline = None;

@@ -82,7 +82,7 @@ impl Machine {
         self.view(thread).overflowed = false;
 
         let mut message = Message::new(Role::Assistant, reply.content);
-        self.claim_call_ids(&mut message);
+        self.claim_call_ids(&mut message, &mut BTreeMap::new());
         let fault_by_id = |(at, fault): (usize, String)| match message.content.get(at)? {
             ContentBlock::ToolUse { id, .. } => Some((id.clone(), fault)),
             _ => None,
@@ -100,9 +100,14 @@ impl Machine {
         }
     }
 
-    fn claim_call_ids(&mut self, message: &mut Message) {
-        let mut taken = Vec::new();
-        rename_calls(std::slice::from_mut(message), |id| self.claim_call_id(id, &mut taken));
+    /// `faults` follow their calls to their new ids.
+    fn claim_call_ids(&mut self, message: &mut Message, faults: &mut BTreeMap<String, String>) {
+        let (mut taken, mut by_old_id) = (Vec::new(), std::mem::take(faults));
+        rename_calls(std::slice::from_mut(message), |id| {
+            let claimed = self.claim_call_id(id, &mut taken);
+            faults.extend(by_old_id.remove(id).map(|fault| (claimed.clone(), fault)));
+            claimed
+        });
     }
 
     pub(super) fn reply_steered(&mut self, thread: ThreadId, mut attempt: Attempt, mut replied: Replied, by: Steering) {
@@ -119,9 +124,10 @@ impl Machine {
         };
         if message.as_ref().map(|new| &new.content) != old.as_ref().map(|old| &old.content) {
             self.discard(thread, &mut attempt, DiscardReason::Replaced);
-            message.iter_mut().for_each(|message| self.claim_call_ids(message));
             keep_unmended(&mut replied.faults, message.as_ref());
         }
+        // Even if the hooks changed nothing, another thread may have taken an id while they ran.
+        message.iter_mut().for_each(|message| self.claim_call_ids(message, &mut replied.faults));
         // A reply that did not come as a stream is shown whole.
         let text = message.as_ref().filter(|_| !attempt.has_text).map(Message::text).filter(|text| !text.is_empty());
         attempt.held.extend(text.map(|data| Delta::Token { data }));

@@ -3,7 +3,7 @@
 use super::Machine;
 use super::machine::{hook_failed, steering_of};
 use super::op::{Op, Running, Task};
-use crate::log::Call;
+use crate::log::{Call, Stage};
 use crate::protocol::*;
 
 const DEFAULT_MAX_RESULT_BYTES: usize = 256 * 1024;
@@ -56,6 +56,10 @@ impl Machine {
                 return self.complete(thread, failure(call_id, code, message, took), Vec::new());
             }
         };
+        // It may have ended beside an interrupt that it gave up on, and onPostActing may yet take a while.
+        if self.session[thread].call(call_id).is_some_and(|call| matches!(call.stage, Stage::Paused(_))) {
+            self.record(thread, Entry::ToolResumed { call_id: call_id.clone() });
+        }
         self.screen_result(thread, Finished::of(call_id, output, took));
     }
 
@@ -65,8 +69,10 @@ impl Machine {
         if let Task::Tool(running @ Running { cut: None, .. }) = &mut op.task {
             running.cut = Some(code);
             op.deadline = Some(self.now + TOOL_GRACE_MS);
-            let thread = op.thread;
+            let (thread, call_id) = (op.thread, running.call_id.clone());
             self.notify(thread, Notice::Abort { id, error });
+            // The signal rejects its interrupts, so it must not be taken for a tool that only waits.
+            self.withdraw_waits(|wait| wait.call_id() == Some(&call_id));
         }
     }
 

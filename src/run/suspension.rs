@@ -74,8 +74,9 @@ impl Machine {
         let is_same =
             |earlier: &&WaitOpening| earlier.site == site && earlier.call == call && earlier.payload == payload;
         let earlier = state.interrupts.iter().rfind(is_same).and_then(|it| self.session.waits.closed.get(&it.id));
-        if let Some((_, closing)) = earlier {
-            return self.settle(request, settlement_of(closing));
+        if let Some(settlement) = earlier.map(|(_, closing)| settlement_of(closing)) {
+            self.note_activity(id, true);
+            return self.settle(request, settlement);
         }
 
         let reason = path.last().map(|mark| mark.name.clone()).unwrap_or_default();

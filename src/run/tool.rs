@@ -3,7 +3,8 @@
 use super::{Machine, Schema};
 use crate::protocol::*;
 use crate::strategy::{Builtin, Position};
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 
 const DEFAULT_TIMEOUT_MS: u64 = 10 * 60 * 1000;
 const DEFAULT_MAX_DEPTH: usize = 3;
@@ -60,11 +61,15 @@ pub struct Kit {
 }
 
 impl Machine {
-    /// A resumed run is refused if it lacks a live sub-agent's profile.
+    /// A sub-agent that the setup no longer defines has no tools and no hooks. It is only ever closed, by a cancel
+    /// or a new run, since a run that would go on with it is refused.
     pub(super) fn profile(&self, thread: ThreadId) -> &Profile {
+        static UNDEFINED: LazyLock<Profile> = LazyLock::new(Profile::default);
         let setup = &self.kit.setup;
-        let is_its = |profile: &&Profile| thread != ROOT && profile.name == self.session[thread].agent;
-        setup.sub_agents.iter().find(is_its).unwrap_or(&setup.agent)
+        if thread == ROOT {
+            return &setup.agent;
+        }
+        setup.sub_agents.iter().find(|profile| profile.name == self.session[thread].agent).unwrap_or(&UNDEFINED)
     }
 
     pub(super) fn position(&self, thread: ThreadId) -> Position<'_> {

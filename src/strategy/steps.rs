@@ -103,9 +103,8 @@ pub fn next_of_planner(at: &Position) -> Move {
     if lacks_first_plan(at) {
         return ask_for_plan(at);
     }
-    // Something was said after the plan, and it was promised a model call.
-    let last_role = at.thread.messages.last().map(|message| message.role);
-    if last_role == Some(Role::User) {
+    // Until the model has planned again, or has replied that the plan stands.
+    if at.thread.plan.has_feedback && at.thread.candidate.is_none() {
         return Move::Reason;
     }
     let lines: Vec<_> = at.thread.plan.steps.iter().map(|step| format!("{}. {}", step.id, step.description)).collect();
