@@ -13,7 +13,7 @@ export function createAgent(llm, folder) {
     async execute({ item }, ctx) {
       const file = join(folder, 'todo.txt')
       const { approved } = await ctx.interrupt('Add this item?', { item, file })
-      if (!approved) return 'The user said no, so nothing was added.'
+      if (!approved) return 'Failed: the item was not added, because permission was denied.'
       await mkdir(folder, { recursive: true })
       await appendFile(file, `${item}\n`)
       return 'The item was added.'
