@@ -98,6 +98,13 @@ export interface AgentHooks {
   /** Every trajectory event, in order, after it is stored. */
   onEvent?(event: TrajectoryEvent, ctx: HookContext): unknown
 
+  /**
+   * Puts async context, such as a tracer's span, around a tool's `execute`, or (with no `toolCall`) around the `chat`
+   * of a model written in JavaScript: call `begin` inside it, at once. It cannot stop or change the call, which
+   * begins anyway when this hook returns or throws. Also goes around the calls of sub-agents.
+   */
+  aroundCall?(begin: () => void, toolCall: ToolCall | undefined, ctx: HookContext): void
+
   /** Steers what a person says, before it is stored. */
   onInput?(event: InputEvent, ctx: HookContext): unknown
   /** Steers one model call. */
@@ -134,6 +141,7 @@ export const HOOK_NAMES = Object.keys(METHODS) as HookName[]
 /** @internal */
 export const agentHooks: check.Check = check.resembling({
   ...METHODS,
+  aroundCall: check.func,
   name: check.string,
   safeForSubAgent: check.boolean,
 })

@@ -4,6 +4,7 @@ import { describe } from '../errors.js'
 import { type Dict, toContent } from '../messages.js'
 import type { Answer, CustomReply, Delta, ModelThrow } from '../protocol.js'
 import type { ChatContext, ChatReply } from '../providers.js'
+import { aroundCall } from './around.js'
 import type { AskOf, Op } from './asks.js'
 
 const { count } = check
@@ -33,7 +34,8 @@ export async function chat({ provider, head, messages }: AskOf<'chat'>, op: Op):
       show({ type: 'tool_call_delta', index, name, data }),
   })
   try {
-    return { reply: replyOf(await run.backend(provider)?.custom?.chat({ ...mirror.request(messages, head) }, ctx)) }
+    const ask = () => run.backend(provider)?.custom?.chat({ ...mirror.request(messages, head) }, ctx)
+    return { reply: replyOf(await aroundCall(op.thread, undefined, ctx, ask)) }
   } catch (thrown) {
     run.thrown.set(op.id, thrown)
     return { modelThrew: readThrown(thrown) }

@@ -5,6 +5,7 @@ import type { Dict, Maybe } from '../messages.js'
 import type { Answer } from '../protocol.js'
 import { isStandard, validate } from '../schema.js'
 import { type Tool, type ToolContext, toOutput } from '../tools.js'
+import { aroundCall } from './around.js'
 import type { AskOf, Op } from './asks.js'
 import { isThenable } from './bus.js'
 import { quiet } from './deferred.js'
@@ -56,7 +57,7 @@ export function execute({ tool: handle, call, idempotencyKey }: AskOf<'execute'>
         thread.emit('agent.tool_progress', { toolCallId: call.id, data })
     },
   })
-  const result = withArgs(tool, call.args, (args) => tool.execute(args, ctx))
+  const result = aroundCall(thread, call, ctx, () => withArgs(tool, call.args, (args) => tool.execute(args, ctx)))
   return isThenable(result) ? Promise.resolve(result).then(answerOf) : answerOf(result)
 }
 
