@@ -1,0 +1,211 @@
+// One request: it starts, resumes or joins the session's run, and tells the client how that goes.
+import type { Agent } from '../agent.js'
+import { isObject } from '../check.js'
+import { AgentError, describe, warn } from '../errors.js'
+import type { Dict } from '../messages.js'
+import type { ErrorCode, Message, Wait } from '../protocol.js'
+import type { Run, RunResult } from '../run.js'
+import type { AgUiOptions, AgUiRunOptions } from './index.js'
+import type { AgUiInput, ResumeEntry } from './input.js'
+import { toDecision, toInterrupt } from './interrupts.js'
+import { Transcript } from './transcript.js'
+
+/** What a client can mend. Any other error's message may tell of the server, so it stays there. */
+const FOR_CLIENTS: Partial<Record<ErrorCode, string>> = {
+  session_busy: 'The thread has a run at work. Send no new message to join it.',
+  session_waiting: 'The thread has open interrupts. Answer them with resume.',
+  not_pending: 'That interrupt is not open. Send no new message to get the open ones.',
+  input_rejected: 'The message was not accepted.',
+}
+
+/** A failure whose message is meant for the client. */
+class ClientError extends AgentError {}
+
+export class Exchange {
+  readonly #transcript: Transcript
+  /** As they stood before the run that this request began, with what it said. */
+  #messages: Message[] = []
+  #run: Run | undefined
+  /** The request has a new message or an answer. */
+  #asksForWork = false
+  #refusal: { error: unknown } | undefined
+
+  constructor(
+    readonly agent: Agent,
+    readonly options: AgUiOptions,
+    readonly sessionId: string,
+    readonly input: AgUiInput,
+    /** Fires when the client has left. */
+    readonly gone: AbortSignal,
+  ) {
+    this.#transcript = new Transcript(input.messages)
+  }
+
+  /** Does what the request asks for, whether or not the answer is ever read. */
+  async begin(said: Message[], runOptions: AgUiRunOptions): Promise<void> {
+    try {
+      this.#run = await this.#act(said, runOptions)
+      await this.#run?.started
+    } catch (error) {
+      // Of the clients that find a crashed run, one takes it up and the others join.
+      const joins = (error as AgentError).code === 'session_busy' && !this.#asksForWork
+      this.#refusal = joins ? undefined : { error }
+      this.#run = undefined
+    }
+  }
+
+  async *events(): AsyncGenerator<Dict> {
+    const { threadId, runId } = this.input
+    yield { type: 'RUN_STARTED', threadId, runId, protocolVersion: '1.0' }
+    try {
+      if (this.#refusal) throw this.#refusal.error
+      const ending = this.#run ? yield* this.#lead(this.#run) : yield* this.#join()
+      if (ending) yield { type: 'RUN_FINISHED', threadId, runId, ...ending }
+    } catch (error) {
+      yield* this.#transcript.close()
+      yield { type: 'RUN_ERROR', ...this.#explain(error) }
+    }
+  }
+
+  async #act(said: Message[], { context, ...given }: AgUiRunOptions): Promise<Run | undefined> {
+    const { agent, sessionId } = this
+    const { resume = [], forwardedProps } = this.input
+    const options = { ...given, onInterrupt: 'return' } as const
+    const command = isObject(forwardedProps) ? forwardedProps.runspool : undefined
+    const session = await agent.sessions.get(sessionId)
+    if (command === 'cancel') {
+      if (session) await agent.sessions.cancel(sessionId)
+      return undefined
+    }
+    this.#messages = session ? await agent.sessions.messages(sessionId) : []
+    const fresh = said.filter(({ id }) => this.#messages.every((stored) => stored.id !== id))
+    this.#asksForWork = resume.length > 0 || fresh.length > 0
+
+    if (resume.length > 0) {
+      const decisions = await this.#decisions(resume, session?.pending)
+      const run = agent.resumeStream(sessionId, { ...options, decisions })
+      if (fresh.length > 0) run.steer(fresh)
+      return run
+    }
+    if (fresh.length > 0) {
+      this.#messages.push(...fresh)
+      return agent.stream(fresh, { ...options, sessionId, context })
+    }
+    const isStopped = session?.status === 'failed' || session?.status === 'interrupted'
+    const goesOn = session?.status === 'crashed' || (isStopped && command === 'resume')
+    return goesOn ? agent.resumeStream(sessionId, options) : undefined
+  }
+
+  async #decisions(entries: ResumeEntry[], pending: Wait[] | undefined): Promise<Record<string, Dict>> {
+    const kinds = new Map<string, string>(pending?.map(({ id, kind }) => [id, kind]))
+    if (pending && entries.some(({ interruptId }) => !kinds.has(interruptId))) {
+      // An answer may be sent twice. Whether it is the same one is for the run to say.
+      for (const stored of await this.agent.sessions.trajectory(this.sessionId)) {
+        const event = stored.type === 'subagent' ? stored.event : stored
+        const wait = event.type === 'waiting_for_user' ? event.interaction : undefined
+        if (wait && !kinds.has(wait.id)) kinds.set(wait.id, wait.kind)
+      }
+    }
+    const decide = (entry: ResumeEntry): [string, Dict] => {
+      const kind = kinds.get(entry.interruptId)
+      if (kind === undefined) throw new AgentError('not_pending', 'The session has no such wait.')
+      const decision = toDecision(kind, entry, this.options.allowEdits ?? false)
+      if (decision) return [entry.interruptId, decision]
+      throw new ClientError('invalid_argument', `The payload for ${entry.interruptId} does not fit its responseSchema.`)
+    }
+    return Object.fromEntries(entries.map(decide))
+  }
+
+  /** For the request that began the run. */
+  async *#lead(run: Run): AsyncGenerator<Dict, Dict | undefined> {
+    yield* this.#relay(run, this.#messages)
+    if (this.gone.aborted) return undefined
+    await run.result.catch(() => {})
+    yield* this.#showStored()
+    const result = await run.result
+    return { outcome: this.#outcome(result), result: result.output }
+  }
+
+  async *#join(): AsyncGenerator<Dict, Dict | undefined> {
+    const { agent, sessionId } = this
+    let session = await agent.sessions.get(sessionId)
+    while (session?.status === 'running' && !this.gone.aborted) {
+      const run = agent.attach(sessionId)
+      yield* run ? this.#relay(run) : this.#follow()
+      session = await agent.sessions.get(sessionId)
+    }
+    if (this.gone.aborted) return undefined
+    yield* this.#showStored()
+    if (session?.status === 'failed' || session?.status === 'crashed') {
+      throw new ClientError('internal', "The thread's last run did not finish.")
+    }
+    return { outcome: this.#outcome(session) }
+  }
+
+  /** Without `messages` they are read here, once nothing that comes after them can be missed. */
+  async *#relay(run: Run, messages?: Message[]): AsyncGenerator<Dict> {
+    const events = run[Symbol.asyncIterator]()
+    const leave = (): void => void events.return?.()
+    // A run that has returned with an `interrupt()` open stays in its process, and ends for no one who joined it.
+    const unsubscribe = this.agent.on('agent.done', ({ sessionId, status }) => {
+      if (!messages && sessionId === this.sessionId && status === 'waiting_for_user') leave()
+    })
+    this.gone.addEventListener('abort', leave)
+    try {
+      yield* this.#transcript.show(messages ?? (await this.#stored()))
+      while (!this.gone.aborted) {
+        // A failure is the result's to tell, and a client that fell too far behind is given the stored messages.
+        const next = await events.next().catch(() => undefined)
+        if (!next || next.done) break
+        yield* this.#transcript.take(next.value)
+      }
+    } finally {
+      leave()
+      unsubscribe()
+    }
+  }
+
+  /** A run in another process shares its steps through the store, but not its tokens. */
+  async *#follow(): AsyncGenerator<Dict> {
+    const { sessions } = this.agent
+    const after = (await sessions.trajectory(this.sessionId)).at(-1)?.seq
+    yield* this.#transcript.show(await this.#stored())
+    for await (const { type } of sessions.follow(this.sessionId, { after, signal: this.gone })) {
+      if (type === 'assistant_message' || type === 'tool_completed') yield* this.#transcript.show(await this.#stored())
+    }
+  }
+
+  async *#showStored(): AsyncGenerator<Dict> {
+    yield* this.#transcript.close()
+    yield* this.#transcript.show(await this.#stored())
+  }
+
+  #stored(): Promise<Message[]> {
+    return this.agent.sessions.messages(this.sessionId).catch((error: AgentError) => {
+      if (error.code !== 'session_not_found') throw error
+      return []
+    })
+  }
+
+  #outcome(state: { status: string; pending: RunResult['pending'] } | undefined): Dict {
+    const interrupts = state?.pending.map((wait) => toInterrupt(wait, this.options.allowEdits ?? false)) ?? []
+    if (interrupts.length > 0) return { type: 'interrupt', interrupts }
+    return { type: state?.status === 'interrupted' ? 'cancelled' : 'success' }
+  }
+
+  #explain(error: unknown): { code: ErrorCode; message: string } {
+    if (error instanceof ClientError) return { code: error.code, message: error.message }
+    const failure = error instanceof AgentError ? error : new AgentError('internal', describe(error), { cause: error })
+    const { code } = failure
+    const usual = FOR_CLIENTS[code] ?? `The run failed (${code}).`
+    try {
+      const { onError } = this.options
+      if (!onError && !FOR_CLIENTS[code]) warn(`An AG-UI run failed: ${failure.message} Pass onError to handle this.`)
+      const message = onError?.(failure)
+      return { code, message: typeof message === 'string' ? message : usual }
+    } catch (thrown) {
+      warn(`agUiHandler's onError threw: ${describe(thrown)}`)
+      return { code, message: usual }
+    }
+  }
+}
