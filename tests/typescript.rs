@@ -35,8 +35,10 @@ fn the_committed_types_match_the_rust_ones() {
     all.visit::<runspool::builtin::MemoryList>();
     all.visit::<runspool::builtin::MemoryLookup>();
     all.visit::<runspool::builtin::NotebookEntry>();
+    all.visit::<runspool::builtin::NoteOp>();
     all.visit::<runspool::builtin::Recalled>();
     all.visit::<runspool::builtin::ToolCallSample>();
+    all.visit::<runspool::builtin::TraceFile>();
     all.visit::<runspool::protocol::ModelRequest>();
     all.visit::<runspool::protocol::Error>();
     all.visit::<runspool::protocol::Outcome>();

@@ -265,6 +265,17 @@ export type ModelThrow = { message: string, code?: string, status?: number, retr
 export type NewRun = { runId: string, context: RunContext, messages: Array<Message>, output?: { [key in string]: JsonValue }, };
 
 /**
+ * Where notes are kept.
+ */
+export type NoteFolder = { dir: string,
+/**
+ * Each names a sub-folder of the one before.
+ */
+scopes: Array<string>, maxEntries?: number, };
+
+export type NoteOp = { "op": "addEntry", folder: NoteFolder, entry: NotebookEntry, } | { "op": "entries", folder: NoteFolder, } | { "op": "searchEntries", folder: NoteFolder, query: string, limit: number, } | { "op": "removeEntry", folder: NoteFolder, id: string, } | { "op": "addMemory", folder: NoteFolder, memory: Memory, } | { "op": "getMemory", folder: NoteFolder, name: string, } | { "op": "memories", folder: NoteFolder, } | { "op": "searchMemories", folder: NoteFolder, query: string, limit: number, } | { "op": "removeMemory", folder: NoteFolder, name: string, } | { "op": "recall", query: string, notebook?: NoteFolder, memories?: NoteFolder, };
+
+/**
  * A mistake, and how to avoid it.
  */
 export type NotebookEntry = { category: string, description: string, cause: string, suggestion: string, sessionId?: string, };
@@ -593,6 +604,23 @@ successRate: number, avgLatencyMs: number,
  * Percentiles are at most 2% too high.
  */
 p50LatencyMs: number, p99LatencyMs: number, errors: { [key in ToolErrorCode]?: number }, };
+
+/**
+ * A trace to write.
+ */
+export type TraceFile = { path: string, title: string, sessionIds: Array<string>,
+/**
+ * Shows only this run and what is under it.
+ */
+runId?: string,
+/**
+ * The folder of its child traces, beside the file.
+ */
+children?: string,
+/**
+ * The file of its parent, in the folder above.
+ */
+parent?: string, };
 
 /**
  * What happened. The first nine kinds stay as they are; later releases add fields and kinds.

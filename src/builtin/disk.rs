@@ -105,13 +105,7 @@ impl Writer {
 
     /// A reader, or a crash, sees the old text or the new, never a part.
     pub fn replace(&self, path: &Path, text: &str) -> Result<()> {
-        // A link that a person made stays a link.
-        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let draft = target.with_file_name(format!(".{}.tmp", Uuid::new_v4().simple()));
-        write_then_rename(&draft, &target, text).map_err(|cause| {
-            let _ = fs::remove_file(&draft);
-            failure("write", path, cause)
-        })
+        replace(path, text, Outlasts::PowerCut)
     }
 
     pub fn remove(&self, path: &Path) -> Result<()> {
@@ -119,12 +113,44 @@ impl Writer {
     }
 }
 
-fn write_then_rename(draft: &Path, target: &Path, text: &str) -> io::Result<()> {
+/// As `Writer::replace`, for a file that can be made again: it takes no lock and does not wait for the disk.
+pub fn publish(path: &Path, text: &str) -> Result<()> {
+    if let Some(dir) = path.parent() {
+        fs::create_dir_all(dir).map_err(|cause| failure("make the folder", dir, cause))?;
+    }
+    replace(path, text, Outlasts::Process)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Outlasts {
+    Process,
+    PowerCut,
+}
+
+fn replace(path: &Path, text: &str, outlasts: Outlasts) -> Result<()> {
+    // A link that a person made stays a link.
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let draft = target.with_file_name(format!(".{}.tmp", Uuid::new_v4().simple()));
+    write_then_rename(&draft, &target, text, outlasts).map_err(|cause| {
+        let _ = fs::remove_file(&draft);
+        failure("write", path, cause)
+    })
+}
+
+fn write_then_rename(draft: &Path, target: &Path, text: &str, outlasts: Outlasts) -> io::Result<()> {
+    let old = target.metadata().ok();
+    // The rename would put a file in the place of a device or a pipe.
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        return Err(io::Error::other("not a regular file"));
+    }
     let mut file = File::create_new(draft)?;
-    if let Ok(old) = target.metadata() {
+    if let Some(old) = old {
         file.set_permissions(old.permissions())?;
     }
     file.write_all(text.as_bytes())?;
+    if outlasts == Outlasts::Process {
+        return fs::rename(draft, target);
+    }
     file.sync_all()?;
     fs::rename(draft, target)?;
     // Makes the rename survive a power cut, on the systems that can sync a folder.

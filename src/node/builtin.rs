@@ -1,7 +1,10 @@
 //! The built-ins.
 
-use crate::builtin;
-use crate::protocol::to_json;
+use super::host::Host;
+use super::store::Store;
+use crate::builtin::{self, History, NoteOp, TraceFile};
+use crate::driver::blocking;
+use crate::protocol::{self, from_json, session_not_found, to_json};
 use napi::bindgen_prelude::*;
 use napi_derive::napi;
 
@@ -9,4 +12,80 @@ use napi_derive::napi;
 #[napi(catch_unwind)]
 pub fn load_definitions(dir: String) -> Result<String> {
     Ok(to_json(&builtin::load_definitions(dir.as_ref())?))
+}
+
+#[napi(catch_unwind)]
+pub fn file_name(id: String) -> String {
+    builtin::file_name(&id)
+}
+
+#[napi(catch_unwind)]
+pub fn notes(host: &Host, target: u32, op: String) -> Result<()> {
+    let op: NoteOp = from_json("The argument", &op)?;
+    host.inner.job(target, blocking(|| op.perform()))?;
+    Ok(())
+}
+
+/// `stores` has the store of each of the file's sessions. Those that are gone are left out, unless all are.
+#[napi(catch_unwind)]
+pub fn write_trace(host: &Host, target: u32, file: String, stores: Vec<ClassInstance<Store>>) -> Result<()> {
+    let file: TraceFile = from_json("The trace", &file)?;
+    let keepers: Vec<_> = stores.iter().map(|store| store.keeper.clone()).collect();
+    host.inner.job(target, async move {
+        let mut found = Vec::new();
+        for (keeper, id) in keepers.iter().zip(&file.session_ids) {
+            found.extend(keeper.store.read(id.clone(), 0).await?);
+        }
+        if let Some(id) = file.session_ids.last().filter(|_| found.is_empty()) {
+            return Err(session_not_found(id));
+        }
+        let write = move || file.write(found.into_iter().map(History::read).collect::<protocol::Result<_>>()?);
+        Ok(to_json(&blocking(write).await?))
+    })?;
+    Ok(())
+}
+
+#[napi(catch_unwind)]
+pub fn digest_run(store: &Store, target: u32, session_id: String, run_id: String, upto: f64) -> Result<()> {
+    let keeper = store.keeper.clone();
+    store.host.job(target, async move {
+        let stored = keeper.store.read(session_id.clone(), 0).await?.ok_or_else(|| session_not_found(&session_id))?;
+        blocking(move || Ok(to_json(&builtin::digest(History::read(stored)?, &run_id, upto as u64)))).await
+    })?;
+    Ok(())
+}
+
+#[napi]
+#[derive(Default)]
+pub struct Evaluator {
+    inner: builtin::Evaluator,
+}
+
+#[napi]
+impl Evaluator {
+    #[napi(constructor, catch_unwind)]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn record(&self, sample: String) -> Result<()> {
+        self.inner.record(&from_json("The tool call's outcome", &sample)?);
+        Ok(())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn stats(&self) -> String {
+        to_json(&self.inner.stats())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn report(&self) -> String {
+        self.inner.report()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn reset(&self) {
+        self.inner.reset();
+    }
 }

@@ -1,0 +1,88 @@
+// The waterfall's time axis. A day of waiting for a person must not squeeze the work into one pixel, so the stretches
+// in which nothing works are folded.
+
+/** All folds together take this much of the axis at most, and one of them `FOLD_SHARE`. */
+const FOLDS_SHARE = 0.25
+const FOLD_SHARE = 0.06
+
+export class Clock {
+  /** Each with where it lies on the folded axis. @type {{ start: number, end: number, at: number, width: number }[]} */
+  folds = []
+
+  /** @param {Span[]} spans */
+  constructor(spans) {
+    const times = spans.flatMap((span) => [span.start, span.end])
+    this.start = times.reduce((a, b) => Math.min(a, b), times[0] ?? 0)
+    this.end = times.reduce((a, b) => Math.max(a, b), this.start)
+    const pauses = pausesOf(spans, this.start, this.end)
+    this.pausedMs = pauses.reduce((sum, [start, end]) => sum + end - start, 0)
+    this.workMs = this.end - this.start - this.pausedMs
+    const most = Math.max(this.workMs, 1) * Math.min(FOLD_SHARE, FOLDS_SHARE / pauses.length)
+    let saved = 0
+    for (const [start, end] of pauses) {
+      const width = Math.min(end - start, most)
+      this.folds.push({ start, end, at: start - this.start - saved, width })
+      saved += end - start - width
+    }
+    this.length = Math.max(this.end - this.start - saved, 1)
+  }
+
+  /** From 0 to 1. @param {number} time */
+  place(time) {
+    const fold = this.folds.findLast(({ start }) => start <= time)
+    if (!fold) return (time - this.start) / this.length
+    const within = (Math.min(time, fold.end) - fold.start) / (fold.end - fold.start)
+    return (fold.at + within * fold.width + Math.max(0, time - fold.end)) / this.length
+  }
+
+  /** Round amounts of working time, and their places. @param {number} most */
+  ticks(most) {
+    const rough = Math.max(this.workMs / most, 1)
+    const unit = rough > 30_000 ? 60_000 : 1
+    const power = 10 ** Math.floor(Math.log10(Math.max(rough / unit, 1))) * unit
+    const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => size >= rough) ?? rough
+    return Array.from({ length: Math.floor(this.workMs / step) + 1 }, (_, count) => {
+      let time = this.start + count * step
+      for (const { start, end } of this.folds) if (start < time) time += end - start
+      return { ms: count * step, place: this.place(time) }
+    })
+  }
+}
+
+/**
+ * The stretches in which no model or tool works, and the session waits, lies stopped, or is between runs.
+ * @param {Span[]} spans @param {number} first @param {number} last @returns {[number, number][]}
+ */
+function pausesOf(spans, first, last) {
+  const resumes = spans.filter((span) => span.label === 'Resumed' && span.kind === 'note').map((span) => span.start)
+  const begins = new Set([...resumes, ...spans.filter((span) => !span.parent).map((span) => span.start)])
+  /** @type {Map<number, { work: number, waits: number }>} */
+  const steps = new Map([first, last].map((time) => [time, { work: 0, waits: 0 }]))
+  /** @param {number} time */
+  const step = (time) => steps.get(time) ?? /** @type {never} */ (steps.set(time, { work: 0, waits: 0 }).get(time))
+  for (const { kind, start, end, children, parent } of spans) {
+    const delegates = children.some((child) => child.kind === 'agent')
+    const work = kind === 'model' || (kind === 'tool' && !delegates) ? 1 : 0
+    // A tool does no work while it waits.
+    const pausesTool = kind === 'wait' && parent?.kind === 'tool' && parent.end >= end ? 1 : 0
+    const waits = kind === 'wait' ? 1 : 0
+    step(start).work += work - pausesTool
+    step(end).work -= work - pausesTool
+    step(start).waits += waits
+    step(end).waits -= waits
+  }
+  /** @type {[number, number][]} */
+  const pauses = []
+  let [work, waits, since] = [0, 0, first]
+  for (const [time, change] of [...steps].sort(([a], [b]) => a - b)) {
+    if (time > since && (begins.has(time) || (work <= 0 && waits > 0))) {
+      const previous = pauses.at(-1)
+      if (previous?.[1] === since) previous[1] = time
+      else pauses.push([since, time])
+    }
+    work += change.work
+    waits += change.waits
+    since = time
+  }
+  return pauses
+}

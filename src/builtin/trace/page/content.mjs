@@ -1,0 +1,99 @@
+// Draws what was said and sent: text, JSON, content blocks and whole requests.
+import { button, element, foldable, marked } from './dom.mjs'
+import { formatCount, oneLine, plural, wordsOfBlocks } from './format.mjs'
+
+const SHOWN_CHARS = 6000
+const MESSAGES_AT_ONCE = 50
+const SHOWN_IMAGES = /^image\/(png|jpeg|gif|webp)$/
+
+/** A long text is cut until it is asked for. @param {string} text @param {string} className */
+export function textView(text, className) {
+  const view = element('div', `text ${className}`, marked(text.slice(0, SHOWN_CHARS)))
+  if (text.length <= SHOWN_CHARS) return view
+  const showAll = () => view.replaceChildren(element('span', '', marked(text)))
+  view.append('…\n', button('more', `Show all ${formatCount(text.length)} characters`, showAll))
+  return view
+}
+
+/** @param {unknown} value */
+export function jsonView(value) {
+  return textView(JSON.stringify(value, null, 2), 'code')
+}
+
+/** @param {Block} block @returns {HTMLElement} */
+export function blockView(block) {
+  switch (block.type) {
+    case 'text':
+      return textView(block.text || '(empty)', /^\s*[[{]/.test(block.text) ? 'code' : '')
+    case 'thinking':
+      return captioned('Thinking', textView(block.text || '(not disclosed)', 'thinking'))
+    case 'tool_use':
+      return captioned(`Calls ${block.name}`, jsonView(block.input))
+    case 'tool_result':
+      return captioned(
+        `${block.is_error ? 'Error' : 'Result'} of ${block.tool_use_id}`,
+        ...block.content.map(blockView),
+      )
+    default: {
+      const caption = [block.name, block.mime, block.url].filter(Boolean).join(' · ')
+      if (!block.data || !SHOWN_IMAGES.test(block.mime)) return captioned(`Attached: ${caption}`)
+      const image = element('img', '')
+      return captioned(caption, Object.assign(image, { src: `data:${block.mime};base64,${block.data}`, alt: caption }))
+    }
+  }
+}
+
+/** @param {string} caption @param {...HTMLElement} content */
+function captioned(caption, ...content) {
+  return element('figure', '', element('figcaption', '', marked(caption)), content)
+}
+
+/** @param {string} name @param {string} preview @param {() => HTMLElement[]} fill */
+function entry(name, preview, fill, isOpen = false) {
+  return foldable([element('b', '', name), element('span', 'preview', marked(oneLine(preview)))], fill, isOpen)
+}
+
+/** @param {SentRequest} request @returns {HTMLElement[]} */
+export function requestView({ head: { system, tools = [], options = {}, output = {} }, history, pieces }) {
+  const messages = pieces.flatMap((piece) =>
+    Array.isArray(piece)
+      ? history.slice(...piece).map((message) => ({ message, isExtra: false }))
+      : [{ message: piece, isExtra: true }],
+  )
+  /** @param {string} name @param {object} value */
+  const json = (name, value) =>
+    Object.keys(value).length > 0 ? [entry(name, JSON.stringify(value), () => [jsonView(value)])] : []
+  const toolViews = () =>
+    tools.map((tool) =>
+      entry(tool.name, tool.description, () => [textView(tool.description, ''), jsonView(tool.parameters)]),
+    )
+  return [
+    ...(system ? [entry('system', system, () => [textView(system, '')])] : []),
+    ...(tools.length > 0
+      ? [entry(plural(tools.length, 'tool'), tools.map((it) => it.name).join(', '), toolViews)]
+      : []),
+    ...json('options', options),
+    ...json('output', output),
+    ...messageViews(messages, messages.length),
+  ]
+}
+
+/**
+ * The messages before `end`: the latest, under a button for the others.
+ * @param {{ message: Message, isExtra: boolean }[]} messages @param {number} end @returns {HTMLElement[]}
+ */
+function messageViews(messages, end) {
+  const start = Math.max(0, end - MESSAGES_AT_ONCE)
+  const views = messages.slice(start, end).map(({ message: { role, content }, isExtra }, at) => {
+    const view = entry(role, wordsOfBlocks(content), () => content.map(blockView), start + at === messages.length - 1)
+    if (isExtra) view.firstElementChild?.append(element('span', 'tag hook', 'this call only'))
+    return view
+  })
+  if (start === 0) return views
+  const earlier = button('more', `Show earlier messages (${formatCount(start)})`, () => {
+    const shown = messageViews(messages, start)
+    earlier.replaceWith(...shown)
+    ;(shown[0].querySelector('summary') ?? shown[0]).focus()
+  })
+  return [earlier, ...views]
+}

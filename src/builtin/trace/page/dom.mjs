@@ -1,0 +1,57 @@
+// The one way in which anything gets onto the page. Strings become text nodes, never markup.
+
+/** @typedef {Node | string | false | undefined | null} Child */
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag @param {string} className @param {...(Child | Child[])} children
+ */
+export function element(tag, className, ...children) {
+  const made = document.createElement(tag)
+  if (className) made.className = className
+  for (const child of children.flat()) if (child) made.append(child)
+  return made
+}
+
+/** @param {string} id */
+export function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id))
+}
+
+/** @param {string} className @param {string} label @param {() => void} onClick */
+export function button(className, label, onClick) {
+  const made = element('button', className, label)
+  made.type = 'button'
+  made.addEventListener('click', onClick)
+  return made
+}
+
+/** A link to a file near this one. @param {string} label @param {...string} path */
+export function fileLink(label, ...path) {
+  const made = element('a', '', label)
+  made.href = `./${path.map(encodeURIComponent).join('/')}`
+  return made
+}
+
+/** A section that is filled when it is first opened. @param {Child[]} summary @param {() => Child[]} fill */
+export function foldable(summary, fill, isOpen = false) {
+  const made = element('details', '', element('summary', '', summary))
+  const fillOnce = () => made.children.length === 1 && made.append(element('div', 'folded', fill()))
+  made.addEventListener('toggle', fillOnce)
+  made.open = isOpen
+  if (isOpen) fillOnce()
+  return made
+}
+
+let sought = ''
+
+/** Sets what `marked` marks. @param {string} query */
+export function setSought(query) {
+  sought = query.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')
+}
+
+/** @param {string} text @returns {Child[]} */
+export function marked(text) {
+  if (sought === '') return [text]
+  return text.split(new RegExp(`(${sought})`, 'i')).map((part, at) => (at % 2 ? element('mark', '', part) : part))
+}

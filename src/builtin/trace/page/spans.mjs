@@ -1,0 +1,350 @@
+// Turns a session's events into a tree of spans.
+import { asBlocks, oneLine, plural, textOfBlocks } from './format.mjs'
+
+/** Every span of the sessions, each before its children. @param {StoredHistory[]} sessions */
+export function spansOf(sessions) {
+  /** @type {Span[]} */
+  const all = []
+  /** @param {Span} span */
+  const add = (span) => {
+    span.index = all.push(span) - 1
+    span.children.forEach(add)
+  }
+  const runs = sessions.flatMap((session) => new SpanTree(session).runs)
+  runs.sort((a, b) => a.start - b.start).forEach(add)
+  return all
+}
+
+/** @param {Span | undefined} parent @param {Span['kind']} kind @param {string} label @param {number} at */
+function newSpan(parent, kind, label, at) {
+  const depth = parent ? parent.depth + 1 : 0
+  const lists = { children: [], changes: [], facts: [], parts: [] }
+  /** @type {Span} */
+  const span = { index: 0, kind, state: 'ok', label, preview: '', start: at, end: at, depth, parent, ...lists }
+  parent?.children.push(span)
+  return span
+}
+
+/** @param {Span} span @param {string} what @param {Stamp} stamp */
+function noteChange(span, what, { changed_by: hooks }) {
+  if (hooks) span.changes.push({ what, hooks })
+}
+
+const SPEAKERS = { hook: 'Added by a hook', runtime: 'Added by the runtime' }
+
+class SpanTree {
+  /** @type {Span[]} */
+  runs = []
+  /** By run id. @type {Map<string, Lane>} */
+  #lanes = new Map()
+  /** By thread: the agent's runs share one history. @type {Map<number, Lane>} */
+  #latest = new Map()
+  /** @type {Map<string, Span>} */
+  #waits = new Map()
+  /** @type {Set<Span>} */
+  #open = new Set()
+  #lastAt = 0
+
+  /** @param {StoredHistory} session */
+  constructor(session) {
+    this.session = session
+    for (const item of session.items) this.#take(item)
+    const isAlive = session.status === 'running' || session.status === 'waiting_for_user'
+    const isWaiting = this.#waits.size > 0 && session.status !== 'crashed'
+    for (const span of this.#open) {
+      if (span.kind === 'wait') this.#close(span, 'waiting', this.#lastAt)
+      else this.#close(span, isAlive ? 'open' : 'cut', this.#lastAt)
+    }
+    for (const wait of isWaiting ? this.#waits.values() : []) {
+      for (let span = wait.parent; span?.state === 'open'; span = span.parent) span.state = 'waiting'
+    }
+  }
+
+  /** @param {Item} item */
+  #take({ thread, update, event: { kind: outer, stamp } }) {
+    const lane = this.#lanes.get(stamp.run_id) ?? this.#addLane(thread, outer, stamp)
+    for (const message of update?.messages ?? []) lane.history.push(message)
+    if (update?.head) lane.head = { ...lane.head, ...update.head }
+    const kind = outer.type === 'subagent' ? outer.event : outer
+    this.#apply(lane, kind, stamp)
+    this.#lastAt = stamp.at
+  }
+
+  /** @param {number} thread @param {Kind} kind @param {Stamp} stamp */
+  #addLane(thread, kind, { run_id: runId, at }) {
+    const before = this.#latest.get(thread)
+    const span = kind.type === 'subagent' ? this.#subAgent(kind, at) : this.#run(before, runId, at)
+    span.runId = runId
+    if (runId) span.facts.push(['Run', runId])
+    if (runId) this.#begin(span)
+    // A run that answers a question goes on with the calls and the plan of the one before.
+    const { head = {}, history = [], calls = new Map(), plan } = before ?? {}
+    const lane = { span, head, history, calls, plan, attemptAt: at }
+    this.#lanes.set(runId, lane)
+    this.#latest.set(thread, lane)
+    return lane
+  }
+
+  /** @param {Lane | undefined} before @param {string} runId @param {number} at */
+  #run(before, runId, at) {
+    if (before?.span.state === 'open') this.#close(before.span, this.#waits.size > 0 ? 'ok' : 'cut', this.#lastAt)
+    if (before) this.#cutModel(before, this.#lastAt)
+    const number = this.runs.filter((run) => run.runId).length + 1
+    const span = newSpan(undefined, 'run', runId ? `Run ${number}` : 'Imported history', at)
+    span.facts.push(['Session', this.session.id])
+    this.runs.push(span)
+    return span
+  }
+
+  /** @param {KindOf<'subagent'>} origin @param {number} at */
+  #subAgent({ agent, parent_run_id: parentId, call_id: callId, job }, at) {
+    const parent = this.#lanes.get(parentId)
+    const span = newSpan(parent && this.#call(parent, callId, at), 'agent', agent, at)
+    if (job) span.facts.push(['Job', job])
+    if (!parent) this.runs.push(span)
+    return span
+  }
+
+  /** The span of a call, which begins with the first thing that happens to it. */
+  #call(/** @type {Lane} */ lane, /** @type {string} */ id, /** @type {number} */ at, name = 'tool') {
+    const call = lane.calls.get(id) ?? { name, input: {} }
+    lane.calls.set(id, call)
+    if (!call.span) {
+      call.span = this.#begin(newSpan(lane.span, 'tool', call.name, at))
+      call.span.preview = oneLine(JSON.stringify(call.input))
+      call.span.facts.push(['Call', id])
+      call.span.parts.push({ title: 'Arguments', json: call.input })
+    }
+    return call.span
+  }
+
+  /** @param {Span} span */
+  #begin(span) {
+    span.state = 'open'
+    this.#open.add(span)
+    return span
+  }
+
+  /** @param {Span} span @param {Span['state']} state @param {number} at */
+  #close(span, state, at) {
+    span.state = state
+    // The clocks of two machines may differ.
+    span.end = Math.max(span.start, at)
+    this.#open.delete(span)
+  }
+
+  /** @param {Lane} lane @param {number} at @param {Span['state']} [state] */
+  #cutModel(lane, at, state = 'cut') {
+    if (lane.model) this.#close(lane.model, state, at)
+    lane.model = undefined
+  }
+
+  /** @param {Lane} lane @param {Kind} kind @param {Stamp} stamp */
+  #apply(lane, kind, stamp) {
+    switch (kind.type) {
+      case 'user_message':
+        lane.span.preview ||= oneLine(kind.text)
+        return this.#said(lane, lane.span.kind === 'run' ? 'User' : 'Task', kind.content ?? asBlocks(kind.text), stamp)
+      case 'message_added': {
+        const { source, message } = kind
+        const speaker = source === 'hook' || source === 'runtime' ? SPEAKERS[source] : `Message (${message.role})`
+        return this.#said(lane, speaker, message.content, stamp)
+      }
+      case 'reasoning_started':
+        return this.#asked(lane, kind.request, stamp)
+      case 'assistant_message':
+      case 'model_used':
+        return this.#replied(lane, kind, stamp)
+      case 'compacted':
+        return this.#compacted(lane, kind, stamp)
+      case 'tool_started':
+        return this.#toolStarted(lane, kind, stamp)
+      case 'tool_completed':
+        return this.#toolEnded(lane, kind, stamp)
+      case 'waiting_for_user':
+        return this.#waited(lane, kind, stamp)
+      case 'wait_closed':
+        return this.#decided(kind, stamp)
+      case 'plan':
+        return this.#planned(lane, kind, stamp)
+      case 'failed':
+        return kind.will_retry ? this.#retried(lane, kind, stamp) : this.#failed(lane, kind, stamp)
+      case 'resumed':
+        for (const each of this.#latest.values()) this.#cutModel(each, this.#lastAt)
+        lane.span.parts = []
+        this.#begin(lane.span)
+        return void newSpan(lane.span, 'note', 'Resumed', stamp.at)
+      case 'interrupted':
+        for (const each of lane.span.parent ? [lane] : this.#latest.values()) this.#cutModel(each, stamp.at)
+        newSpan(lane.span, 'note', 'Interrupted', stamp.at)
+        return this.#close(lane.span, 'cut', stamp.at)
+      case 'succeeded':
+        lane.span.parts.push({ title: 'Answer', blocks: asBlocks(kind.final_resp ?? '') })
+        noteChange(lane.span, 'answer', stamp)
+        return this.#close(lane.span, 'ok', stamp.at)
+      default:
+        newSpan(lane.span, 'note', kind.type, stamp.at).parts.push({ title: 'Event', json: kind })
+    }
+  }
+
+  /** @param {Lane} lane @param {string} speaker @param {Block[]} blocks @param {Stamp} stamp */
+  #said(lane, speaker, blocks, stamp) {
+    const span = newSpan(lane.span, 'message', speaker, stamp.at)
+    span.preview = oneLine(textOfBlocks(blocks))
+    span.parts.push({ title: 'Message', blocks })
+    noteChange(span, 'message', stamp)
+  }
+
+  /** @param {Lane} lane @param {Piece[]} pieces @param {Stamp} stamp */
+  #asked(lane, pieces, stamp) {
+    // One that is still open has failed, and this is its fallback or its repeat on a shorter history.
+    this.#cutModel(lane, lane.attemptAt, 'error')
+    lane.model = this.#begin(newSpan(lane.span, 'model', lane.head.model ?? 'model', stamp.at))
+    lane.model.request = { head: lane.head, history: lane.history, pieces }
+    lane.attemptAt = stamp.at
+    noteChange(lane.model, 'request', stamp)
+  }
+
+  /** @param {Lane} lane @param {KindOf<'assistant_message' | 'model_used'>} reply @param {Stamp} stamp */
+  #replied(lane, reply, stamp) {
+    const failure = lane.model?.children.at(-1)
+    if (reply.type === 'model_used' && failure?.label === 'context_overflow') {
+      this.#cutModel(lane, lane.attemptAt, 'error')
+    }
+    const span = lane.model ?? newSpan(lane.span, 'model', reply.model, stamp.at - reply.latency_ms)
+    lane.model = undefined
+    span.call = reply
+    noteChange(span, 'reply', stamp)
+    this.#close(span, 'ok', stamp.at)
+    if (reply.type === 'model_used') {
+      span.preview = 'The reply was not kept'
+      return
+    }
+    const uses = reply.blocks.filter((block) => block.type === 'tool_use')
+    lane.calls = new Map(uses.map(({ id, name, input }) => [id, { name, input }]))
+    span.preview = oneLine(textOfBlocks(reply.blocks) || `→ ${uses.map((use) => use.name).join(', ')}`)
+    span.parts.push({ title: 'Reply', blocks: reply.blocks })
+  }
+
+  /** @param {Lane} lane @param {KindOf<'compacted'>} compacted @param {Stamp} stamp */
+  #compacted(lane, { summary, messages }, stamp) {
+    const last = lane.span.children.at(-1)
+    const span = last?.call && !last.request ? last : newSpan(lane.span, 'note', '', stamp.at)
+    span.label = 'Compaction'
+    span.preview = `${plural(messages, 'message')} summarised`
+    span.parts.push({ title: 'Summary', blocks: asBlocks(summary) })
+  }
+
+  /** @param {Lane} lane @param {KindOf<'tool_started'>} started @param {Stamp} stamp */
+  #toolStarted(lane, { call_id: id, name, arguments: args }, stamp) {
+    const span = this.#call(lane, id, stamp.at, name)
+    const [asked] = span.parts
+    if (JSON.stringify(args) !== JSON.stringify(asked.json)) {
+      span.parts = [
+        { title: 'Arguments', json: args },
+        { ...asked, title: 'Arguments that the model gave' },
+      ]
+      span.preview = oneLine(JSON.stringify(args))
+    }
+    noteChange(span, 'call', stamp)
+  }
+
+  /** @param {Lane} lane @param {KindOf<'tool_completed'>} ended @param {Stamp} stamp */
+  #toolEnded(lane, { call_id: id, name, output, is_error: isError, error_code: code }, stamp) {
+    const span = this.#call(lane, id, stamp.at, name)
+    span.parts.push({ title: isError ? 'Error' : 'Result', blocks: output, isError })
+    if (code) span.facts.push(['Error code', code])
+    if (isError) span.preview = oneLine(textOfBlocks(output))
+    noteChange(span, 'result', stamp)
+    this.#close(span, isError ? 'error' : 'ok', stamp.at)
+  }
+
+  /** @param {Lane} lane @param {KindOf<'waiting_for_user'>} waiting @param {Stamp} stamp */
+  #waited(lane, { interaction: { id, kind, reason, payload, tool_call: call } }, stamp) {
+    const parent = call ? this.#call(lane, call.id, stamp.at, call.name) : lane.span
+    const span = this.#begin(newSpan(parent, 'wait', kind, stamp.at))
+    span.preview = oneLine(reason)
+    span.facts.push(['Wait', id])
+    span.parts.push({ title: 'Reason', blocks: asBlocks(reason) })
+    if (call) span.parts.push({ title: `Call of ${call.name}`, json: call.args })
+    if (payload) span.parts.push({ title: 'Payload', json: payload })
+    noteChange(span, 'call', stamp)
+    this.#waits.set(id, span)
+  }
+
+  /** @param {KindOf<'wait_closed'>} closed @param {Stamp} stamp */
+  #decided(closed, stamp) {
+    const span = this.#waits.get(closed.id)
+    if (!span) return
+    this.#waits.delete(closed.id)
+    if (closed.outcome !== 'decided') {
+      span.preview = closed.outcome === 'timed_out' ? 'Timed out' : 'Withdrawn'
+      return this.#close(span, closed.outcome === 'timed_out' ? 'error' : 'cut', stamp.at)
+    }
+    const { approved } = closed.decision
+    span.preview = approved === true ? 'Approved' : approved === false ? 'Refused' : span.preview
+    span.parts.push({ title: 'Decision', json: closed.decision })
+    this.#close(span, 'ok', stamp.at)
+  }
+
+  /** A plan's row shows how far its steps got. @param {Lane} lane @param {KindOf<'plan'>} set @param {Stamp} stamp */
+  #planned(lane, { plan, change }, stamp) {
+    if (change !== 'progress' || !lane.plan) {
+      const oldPlan = change === 'revised' ? lane.plan?.plan : undefined
+      // Above the call that carries it out.
+      const call = lane.span.children.at(-1)
+      const parent = call?.kind === 'tool' && call.state === 'open' ? call : lane.span
+      lane.plan = Object.assign(newSpan(parent, 'plan', oldPlan ? 'Plan revised' : 'Plan', stamp.at), { oldPlan })
+    }
+    lane.plan.plan = plan
+    lane.plan.preview = `${plan.filter((step) => step.status === 'done').length} of ${plural(plan.length, 'step')} done`
+  }
+
+  /** @param {Lane} lane @param {KindOf<'failed'>} failure @param {Stamp} stamp */
+  #retried(lane, { kind, message }, stamp) {
+    const span = newSpan(lane.model ?? lane.span, 'retry', kind, lane.model ? lane.attemptAt : stamp.at)
+    span.preview = oneLine(message)
+    span.parts.push({ title: 'Error', blocks: asBlocks(message), isError: true })
+    this.#close(span, 'error', stamp.at)
+    lane.attemptAt = stamp.at
+  }
+
+  /** @param {Lane} lane @param {KindOf<'failed'>} failure @param {Stamp} stamp */
+  #failed(lane, { kind, message }, stamp) {
+    const part = { title: 'Error', blocks: asBlocks(message), isError: true }
+    lane.model?.parts.push(part)
+    this.#cutModel(lane, stamp.at, 'error')
+    const span = newSpan(lane.span, 'error', kind, stamp.at)
+    Object.assign(span, { state: 'error', preview: oneLine(message), parts: [part] })
+    lane.span.parts.push(part)
+    this.#close(lane.span, 'error', stamp.at)
+  }
+}
+
+/** Whether it went wrong by itself, and not only because something under it did. @param {Span} span */
+export function isFault(span) {
+  if (span.state !== 'error') return false
+  return span.kind !== 'run' && span.kind !== 'agent' && span.kind !== 'model'
+}
+
+/** What a span and those under it used. @param {Span[]} roots */
+export function totalsOf(roots) {
+  const totals = { models: 0, tools: 0, failedTools: 0, retries: 0, agents: 0, input: 0, output: 0, cached: 0 }
+  /** @type {number | undefined} */
+  let cost
+  /** @param {Span} span */
+  const add = ({ kind, state, call, children }) => {
+    if (kind === 'model') totals.models += 1
+    if (kind === 'tool') totals.tools += 1
+    if (kind === 'tool' && state === 'error') totals.failedTools += 1
+    if (kind === 'retry') totals.retries += 1
+    if (kind === 'agent') totals.agents += 1
+    totals.input += call?.usage?.promptTokens ?? 0
+    totals.output += call?.usage?.completionTokens ?? 0
+    totals.cached += call?.usage?.cachedTokens ?? 0
+    if (call?.cost_usd !== undefined) cost = (cost ?? 0) + call.cost_usd
+    children.forEach(add)
+  }
+  roots.forEach(add)
+  return { ...totals, cost }
+}

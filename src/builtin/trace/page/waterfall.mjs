@@ -1,0 +1,191 @@
+// The tree of spans. Only the rows in view are in the document, so a long trace opens as fast as a short one.
+import { KIND_NAMES, STATE_NAMES } from './details.mjs'
+import { byId, element, marked } from './dom.mjs'
+import { formatDuration } from './format.mjs'
+
+const ROW_PX = 28
+const SPARE_ROWS = 20
+const TICK_PX = 90
+const MAX_DRAWN_FOLDS = 40
+
+/** @param {HTMLElement} box @param {number} from @param {number} [to] */
+function placed(box, from, to) {
+  box.style.setProperty('--from', String(from))
+  if (to !== undefined) box.style.setProperty('--size', String(to - from))
+  return box
+}
+
+export class Waterfall {
+  /** @type {Span | undefined} */
+  selected
+  /** The spans that can be scrolled to. @type {Span[]} */
+  shown = []
+  /** @type {Set<Span>} */
+  collapsed = new Set()
+  /** @type {Set<Span> | undefined} */
+  #matches
+  /** The matches, and the spans above them. @type {Set<Span> | undefined} */
+  #wanted
+  #tree = byId('tree')
+  #rows = byId('rows')
+
+  /**
+   * @param {Span[]} spans @param {import('./clock.mjs').Clock} clock
+   * @param {(span: Span, opens: boolean) => void} onSelect `opens`: the reader asked to see the details.
+   */
+  constructor(spans, clock, onSelect) {
+    this.spans = spans
+    this.clock = clock
+    this.onSelect = onSelect
+    this.#tree.addEventListener('scroll', () => this.#draw())
+    this.#tree.addEventListener('keydown', (event) => this.#pressed(event))
+    this.#tree.addEventListener('click', (event) => this.#clicked(event))
+    new ResizeObserver(() => {
+      this.#drawAxis()
+      this.#draw()
+    }).observe(this.#tree)
+    this.#list()
+  }
+
+  /** Shows only these spans and the way to them; undefined shows all. @param {Span[] | undefined} matches */
+  filter(matches) {
+    this.#matches = matches && new Set(matches)
+    this.#wanted = matches && new Set(matches)
+    for (const span of this.#wanted ?? []) if (span.parent) this.#wanted?.add(span.parent)
+    if (matches) this.collapsed.clear()
+    this.#tree.scrollTop = 0
+    this.#list()
+  }
+
+  /** A lone run stays open, since closing it would leave nothing to see. @param {boolean} isCollapsed */
+  setAllCollapsed(isCollapsed) {
+    const isLone = this.spans.filter((span) => !span.parent).length === 1
+    const parents = this.spans.filter((span) => span.children.length > 0 && (span.parent || !isLone))
+    this.collapsed = new Set(isCollapsed ? parents : [])
+    this.#list()
+  }
+
+  /** @param {Span | undefined} span */
+  select(span, opens = false) {
+    if (!span) return
+    this.selected = span
+    const top = this.shown.indexOf(span) * ROW_PX
+    const { scrollTop, clientHeight } = this.#tree
+    const isFar = top < scrollTop - ROW_PX || top > scrollTop + clientHeight + ROW_PX
+    if (isFar) this.#tree.scrollTop = top - clientHeight / 2
+    else this.#tree.scrollTop = Math.min(top, Math.max(scrollTop, top + ROW_PX - clientHeight))
+    this.#draw()
+    this.onSelect(span, opens)
+  }
+
+  #list() {
+    this.shown = []
+    let hiddenBelow = Number.POSITIVE_INFINITY
+    for (const span of this.spans) {
+      if (span.depth > hiddenBelow) continue
+      hiddenBelow = this.collapsed.has(span) ? span.depth : Number.POSITIVE_INFINITY
+      if (this.#wanted?.has(span) ?? true) this.shown.push(span)
+    }
+    this.#rows.style.height = `${this.shown.length * ROW_PX}px`
+    this.#draw()
+  }
+
+  /** @param {Span} span */
+  #toggle(span) {
+    if (span.children.length > 0 && !this.collapsed.delete(span)) this.collapsed.add(span)
+    this.#list()
+  }
+
+  /** @param {MouseEvent} event */
+  #clicked({ target }) {
+    const row = target instanceof Element && target.closest('.row')
+    if (!row) return
+    const span = this.spans[Number(row.id.slice('span-'.length))]
+    const isOnTwisty = target.closest('.twisty') !== null && span.children.length > 0
+    if (isOnTwisty) this.#toggle(span)
+    this.select(span, !isOnTwisty)
+  }
+
+  /** @param {KeyboardEvent} event */
+  #pressed(event) {
+    const at = Math.max(0, this.selected ? this.shown.indexOf(this.selected) : 0)
+    const span = this.shown[at]
+    if (!span || event.altKey || event.ctrlKey || event.metaKey) return
+    const page = Math.floor(this.#tree.clientHeight / ROW_PX)
+    const isOpen = span.children.length > 0 && !this.collapsed.has(span)
+    /** @param {number} to */
+    const go = (to) => this.select(this.shown[Math.max(0, Math.min(to, this.shown.length - 1))])
+    /** @type {Record<string, () => void>} */
+    const keys = {
+      ArrowDown: () => go(at + 1),
+      ArrowUp: () => go(at - 1),
+      PageDown: () => go(at + page),
+      PageUp: () => go(at - page),
+      Home: () => go(0),
+      End: () => go(this.shown.length),
+      ArrowRight: () => (isOpen ? go(at + 1) : this.#toggle(span)),
+      ArrowLeft: () => (isOpen ? this.#toggle(span) : this.select(span.parent)),
+      ' ': () => this.#toggle(span),
+      Enter: () => this.select(span, true),
+    }
+    if (!Object.hasOwn(keys, event.key)) return
+    event.preventDefault()
+    keys[event.key]()
+  }
+
+  #draw() {
+    const { scrollTop, clientHeight } = this.#tree
+    const first = Math.max(0, Math.floor(scrollTop / ROW_PX) - SPARE_ROWS)
+    const inView = this.shown.slice(first, Math.ceil((scrollTop + clientHeight) / ROW_PX) + SPARE_ROWS)
+    this.#rows.style.paddingTop = `${first * ROW_PX}px`
+    this.#rows.replaceChildren(...inView.map((span) => this.#row(span)))
+    const active = this.selected && inView.includes(this.selected) ? `span-${this.selected.index}` : ''
+    this.#tree.setAttribute('aria-activedescendant', active)
+  }
+
+  /** @param {Span} span */
+  #row(span) {
+    const { kind, state, label, preview, start, end, depth, children, changes } = span
+    const hooks = [...new Set(changes.flatMap((change) => change.hooks))].join(', ')
+    const name = element(
+      'div',
+      'name',
+      element('span', 'twisty'),
+      element('i', 'dot'),
+      element('span', 'label', marked(label)),
+      kind === 'retry' && element('span', 'tag error', 'retried'),
+      kind !== 'retry' && state !== 'ok' && element('span', `tag ${state}`, STATE_NAMES[state]),
+      hooks && element('span', 'tag hook', hooks),
+      element('span', 'preview', marked(preview)),
+    )
+    const isMoment = ['message', 'plan', 'note', 'error'].includes(kind)
+    const bar = placed(element('div', isMoment ? 'moment' : 'bar'), this.clock.place(start), this.clock.place(end))
+    const took = element('div', 'took', !isMoment && formatDuration(end - start))
+    const isContext = this.#matches && !this.#matches.has(span)
+    const className = `row kind-${kind} ${state}${isContext ? ' context' : ''}`
+    const row = element('div', className, name, took, element('div', 'track', bar))
+    row.id = `span-${span.index}`
+    row.title = KIND_NAMES[kind]
+    row.style.setProperty('--depth', String(depth))
+    row.setAttribute('role', 'treeitem')
+    row.setAttribute('aria-level', String(depth + 1))
+    row.setAttribute('aria-selected', String(span === this.selected))
+    if (children.length > 0) row.setAttribute('aria-expanded', String(!this.collapsed.has(span)))
+    return row
+  }
+
+  #drawAxis() {
+    const { clock } = this
+    const track = element('div', 'track')
+    const axis = byId('axis')
+    axis.style.width = `${this.#tree.clientWidth}px`
+    axis.replaceChildren(element('div', 'name', 'Step'), element('div', 'took', 'Time'), track)
+    for (const { start, end } of clock.folds.length <= MAX_DRAWN_FOLDS ? clock.folds : []) {
+      track.append(placed(element('div', 'pause'), clock.place(start), clock.place(end)))
+    }
+    for (const { ms, place } of clock.ticks(Math.max(1, track.clientWidth / TICK_PX))) {
+      const fits = (1 - place) * track.clientWidth > TICK_PX / 2
+      track.append(placed(element('div', 'tick', fits && (ms === 0 ? '0' : formatDuration(ms))), place))
+    }
+  }
+}
