@@ -1,3 +1,4 @@
+import { ErrorNotebook, MemoryManager } from './builtin/notes.js'
 import * as check from './check.js'
 import { type AgentHooks, agentHooks, type HookContext } from './hooks.js'
 import type { Dict, Maybe } from './messages.js'
@@ -45,6 +46,10 @@ export interface AgentOptions {
   maxSubAgentDepth?: number
   /** The hooks of sub-agents at every depth. A function is called for each sub-agent that starts or goes on. */
   subAgentHooks?: AgentHooks | AgentHooks[] | ((name: string, runId: string) => AgentHooks | AgentHooks[])
+  /** The memories that bear on a run's input are added to its system prompt, as notes. */
+  memoryManager?: MemoryManager
+  /** As `memoryManager`, with the mistakes of earlier runs. */
+  notebook?: ErrorNotebook
 }
 
 const hooks = check.oneOrMany(agentHooks)
@@ -75,4 +80,6 @@ export const AGENT_FIELDS = {
   subAgentsDir: check.filled,
   maxSubAgentDepth: check.count,
   subAgentHooks: (value, name) => typeof value === 'function' || hooks(value, name),
+  memoryManager: check.instanceOf(MemoryManager),
+  notebook: check.instanceOf(ErrorNotebook),
 } satisfies Record<keyof AgentOptions, check.Check>

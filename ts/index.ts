@@ -1,5 +1,9 @@
 export { Agent } from './agent.js'
 export type { AgentOptions } from './agent-options.js'
+export { ToolCallEvaluator } from './builtin/evaluator.js'
+export { ErrorNotebook, MemoryManager, type Scope } from './builtin/notes.js'
+export { createReflectionHook, type ReflectionOptions } from './builtin/reflection.js'
+export { TraceLogger } from './builtin/trace-logger.js'
 export { AgentError, LLMNetworkError } from './errors.js'
 export type { AgentEvent, AgentEventName, AgentEventPayloads, PendingAttachment, PendingCitation } from './events.js'
 export { AGENT_EVENT } from './events.js'
@@ -21,8 +25,10 @@ export type {
   ErrorCode,
   GenerateOptions,
   Lease,
+  Memory,
   Message,
   ModelRequest,
+  NotebookEntry,
   PlanStep,
   Pricing,
   Renewal,
@@ -39,6 +45,7 @@ export type {
   ToolCall,
   ToolErrorCode,
   ToolSpec,
+  ToolStats,
   TrajectoryEventKind,
   UserInteraction,
   Wait,

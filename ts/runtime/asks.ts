@@ -1,5 +1,6 @@
 // Runs the user code that a run asks for, and answers each ask once.
 import type { StandardSchemaV1 } from '@standard-schema/spec'
+import { recall } from '../builtin/notes.js'
 import * as check from '../check.js'
 import { describe } from '../errors.js'
 import {
@@ -129,11 +130,12 @@ function finish(op: Op, answer: Answer): void {
   }
 }
 
-async function prompt(_: AskOf<'prompt'>, { thread, ctx }: Op): Promise<Answer> {
-  const { systemPrompt } = thread.run.core.config.options
+async function prompt({ input }: AskOf<'prompt'>, { thread, ctx }: Op): Promise<Answer> {
+  const { options } = thread.run.core.config
+  const { systemPrompt } = options
   const text = typeof systemPrompt === 'function' ? await systemPrompt(ctx) : (systemPrompt ?? '')
   check.string(text, 'What it returned')
-  return { text }
+  return { text: [text, await recall(options, input, ctx)].filter(Boolean).join('\n\n') }
 }
 
 async function apiKey({ provider }: AskOf<'api_key'>, { thread }: Op): Promise<Answer> {

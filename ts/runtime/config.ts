@@ -120,11 +120,11 @@ export class Config {
   }
 
   #profile(tools: CompiledTool[], models: Model[], extras: Extras): Profile {
-    const { systemPrompt, generateOptions, maxIterations } = this.options
+    const { systemPrompt, generateOptions, maxIterations, notebook, memoryManager } = this.options
     return {
       name: this.#name,
       system: typeof systemPrompt === 'string' ? systemPrompt : undefined,
-      asksForSystem: typeof systemPrompt === 'function',
+      asksForSystem: typeof systemPrompt === 'function' || notebook !== undefined || memoryManager !== undefined,
       models,
       options: generateOptions,
       tools: tools.map(({ handle }) => handle),

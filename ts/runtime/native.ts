@@ -22,6 +22,12 @@ export interface NativeRun {
   send(what: string, command: string): boolean
   equip(equipment: NativeEquipment): void
 }
+export interface NativeEvaluator {
+  record(sample: string): void
+  stats(): string
+  report(): string
+  reset(): void
+}
 export type NativeTool = { readonly opaque: 'tool' }
 export type NativeEndpoint = { readonly opaque: 'endpoint' }
 export type NativeEquipment = { readonly opaque: 'equipment' }
@@ -37,12 +43,17 @@ interface Addon {
   Tool: new (config: string) => NativeTool
   Endpoint: new (handle: number, config: string) => NativeEndpoint
   Equipment: new (setup: string, tools: NativeTool[], endpoints: NativeEndpoint[]) => NativeEquipment
+  Evaluator: new () => NativeEvaluator
   newSessionId(): string
   newRunId(): string
   checkSchema(what: string, schema: string): void
   checkGoto(json: string): void
   checkDecision(what: string, json: string): void
   loadDefinitions(dir: string): string
+  fileName(id: string): string
+  notes(host: NativeHost, target: number, op: string): void
+  writeTrace(host: NativeHost, target: number, file: string, stores: NativeStore[]): void
+  digestRun(store: NativeStore, target: number, sessionId: string, runId: string, upto: number): void
 }
 
 export const addon: Addon = load()

@@ -1,0 +1,38 @@
+import type { AgentHooks, ToolOutcome } from '../hooks.js'
+import { callerJson } from '../json.js'
+import type { ToolCallSample, ToolStats } from '../protocol.js'
+import { addon, native } from '../runtime/native.js'
+
+/** A hook that counts tool calls, their errors and their latency, in memory that does not grow with their number. */
+export class ToolCallEvaluator implements AgentHooks {
+  readonly #native = new addon.Evaluator()
+
+  /** Counts a call that gave a result. */
+  onToolEnd(toolName: string, _result: string, _toolCallId: string, outcome: ToolOutcome): void {
+    this.#record({ toolName, success: true, durationMs: outcome.durationMs })
+  }
+
+  /** Counts a call that failed, or was refused. */
+  onToolError(toolName: string, _error: string, _toolCallId: string, outcome: ToolOutcome): void {
+    this.#record({ toolName, success: false, errorCode: outcome.errorCode, durationMs: outcome.durationMs })
+  }
+
+  /** The figures since the last `reset`. */
+  getStats(): ToolStats & { perTool: Record<string, ToolStats> } {
+    return JSON.parse(this.#native.stats())
+  }
+
+  /** Markdown, with the tools that fail most first. */
+  generateReport(): string {
+    return this.#native.report()
+  }
+
+  /** Forgets every call. */
+  reset(): void {
+    this.#native.reset()
+  }
+
+  #record(sample: ToolCallSample): void {
+    native(() => this.#native.record(callerJson(sample, 'outcome')))
+  }
+}

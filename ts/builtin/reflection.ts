@@ -1,0 +1,104 @@
+import { Agent } from '../agent.js'
+import * as check from '../check.js'
+import { AgentError, describe, warn } from '../errors.js'
+import type { AgentHooks, HookContext } from '../hooks.js'
+import { type LLMService, llmService } from '../providers.js'
+import { job } from '../runtime/dispatcher.js'
+import { addon } from '../runtime/native.js'
+import { ErrorNotebook, MemoryManager } from './notes.js'
+import { reflect } from './reflectors.js'
+
+/** What `createReflectionHook` takes. */
+export interface ReflectionOptions {
+  /** The model that reflects. A small one will do. */
+  llm: LLMService
+  notebook: ErrorNotebook
+  /** Without it, only mistakes are looked for. */
+  memoryManager?: MemoryManager
+  /** Model calls to find one run's mistakes; 4. */
+  maxErrorIterations?: number
+  /** Model calls to find what to remember of one run; 5. */
+  maxMemoryIterations?: number
+  /** Once for each run, with how many entries and memories were written. */
+  onReflectionComplete?(entryCount: number, memoryCount: number): unknown
+}
+
+const MAX_AT_ONCE = 8
+const MAX_BACKLOG = 256
+
+/**
+ * After a run has succeeded or failed, two agents work side by side in the background: one finds mistakes, one finds
+ * what to remember. They never delay or fail the run: their failures are an 'agent.error' with `fatal: false`, else a
+ * process warning. `idle` settles once they are done.
+ */
+export function createReflectionHook(
+  options: ReflectionOptions,
+): AgentHooks & { safeForSubAgent: false; idle(): Promise<void> } {
+  const fields = {
+    llm: llmService,
+    notebook: check.instanceOf(ErrorNotebook),
+    memoryManager: check.instanceOf(MemoryManager),
+    maxErrorIterations: check.positive,
+    maxMemoryIterations: check.positive,
+    onReflectionComplete: check.func,
+  }
+  check.shape(fields, ['llm', 'notebook'])(options, 'options')
+  const settings = { ...options }
+  const pending = new Set<Promise<void>>()
+  const turns = new Turns(MAX_AT_ONCE)
+
+  async function review(ctx: HookContext, seq: number): Promise<void> {
+    const { store } = Agent.coreOf(ctx.agent)
+    // Read at once, before the caller of `run` can close the store or delete the session.
+    const digest = await job<string>((target) => addon.digestRun(store, target, ctx.sessionId, ctx.runId, seq), store)
+    const counts = await turns.take(() => reflect(settings, digest, ctx, (thrown) => report(ctx, thrown)))
+    await settings.onReflectionComplete?.(...counts)
+  }
+
+  return {
+    name: 'reflection',
+    safeForSubAgent: false,
+    onEvent(event, ctx) {
+      if (event.type !== 'succeeded' && (event.type !== 'failed' || event.will_retry)) return
+      if (pending.size >= MAX_BACKLOG) {
+        const message = `${MAX_BACKLOG} runs await reflection, so this one gets none. Give it a faster model.`
+        return report(ctx, new AgentError('limit_exceeded', message))
+      }
+      const work = review(ctx, event.seq)
+        .catch((thrown) => report(ctx, thrown))
+        .finally(() => pending.delete(work))
+      pending.add(work)
+    },
+    async idle() {
+      while (pending.size > 0) await Promise.all(pending)
+    },
+  }
+}
+
+/** Lets a number of tasks work at once, and the others in the order in which they came. */
+class Turns {
+  readonly #waiting: (() => void)[] = []
+
+  constructor(private free: number) {}
+
+  async take<T>(task: () => Promise<T>): Promise<T> {
+    if (this.free > 0) this.free -= 1
+    else await new Promise<void>((resolve) => this.#waiting.push(resolve))
+    try {
+      return await task()
+    } finally {
+      const next = this.#waiting.shift()
+      if (next) next()
+      else this.free += 1
+    }
+  }
+}
+
+function report({ agent, agentName, runId, sessionId, testId, metadata }: HookContext, thrown: unknown): void {
+  const code = thrown instanceof AgentError ? thrown.code : 'hook_failed'
+  const error = new AgentError(code, `Reflection on a run failed: ${describe(thrown)}`, { cause: thrown })
+  const core = Agent.coreOf(agent)
+  const context = { agentName, runId, sessionId, testId, metadata }
+  if (!core.bus.has('agent.error')) warn(error.message)
+  core.bus.emit({ type: 'agent.error', ...context, error, fatal: false }, core.report)
+}

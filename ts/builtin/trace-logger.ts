@@ -1,0 +1,197 @@
+import { existsSync } from 'node:fs'
+import { basename, join, resolve } from 'node:path'
+import { Agent } from '../agent.js'
+import * as check from '../check.js'
+import { describe, warn } from '../errors.js'
+import type { AgentHooks, HookContext } from '../hooks.js'
+import { toJson } from '../json.js'
+import type { TraceFile } from '../protocol.js'
+import { host, job } from '../runtime/dispatcher.js'
+import { addon, type NativeStore } from '../runtime/native.js'
+import { currentScope } from '../runtime/scope.js'
+import type { TrajectoryEvent } from '../trajectory.js'
+
+/** How many sessions a logger can still `flush`, and how many a page with a `sessionId` shows. */
+const MAX_SESSIONS = 100
+
+/** @internal `stores` has the store of each of the file's sessions. */
+export async function writeTrace(file: TraceFile, stores: NativeStore[]): Promise<void> {
+  await job((target) => addon.writeTrace(host(), target, toJson(file), stores), stores)
+}
+
+/** What a child trace hangs from. */
+interface Origin {
+  parent: TraceLogger
+  name: string
+  runId: string
+  /** The parent's session. */
+  sessionId: string | undefined
+  /** The sub-agent whose hook this is. Absent for an agent with a session of its own. */
+  subAgentRunId?: string
+}
+
+/**
+ * A hook that writes OUTPUT_DIR/SESSION_ID.html whenever a run ends, however it ends. The page is drawn from the
+ * agent's store, so it has the whole session, whichever processes ran it. Ids are encoded before they name a file.
+ */
+export class TraceLogger implements AgentHooks {
+  readonly #dir: string
+  readonly #name: string | undefined
+  #origin: Origin | undefined
+  /** The store of each session, the latest last. */
+  readonly #seen = new Map<string, NativeStore>()
+  #latest: string | undefined
+  /** The sessions with events that no file has yet, and how to stop listening for the ends of their runs. */
+  readonly #behind = new Map<Agent, { sessionIds: Set<string>; unsubscribe(): void }>()
+  /** The last write of each path that is being written. */
+  readonly #writes = new Map<string, Promise<unknown>>()
+
+  /**
+   * With a `sessionId`, that names the one file for all that the logger sees. Without it, there is one file for each
+   * session. `outputDir` is '.runspool/traces'.
+   */
+  constructor(options: { sessionId?: string; outputDir?: string } = {}) {
+    check.shape({ sessionId: check.filled, outputDir: check.filled })(options, 'options')
+    this.#dir = resolve(options.outputDir ?? '.runspool/traces')
+    this.#name = options.sessionId
+  }
+
+  /**
+   * A logger with a page of its own, to which this one's page links. It is for `subAgentHooks`, or for an agent that a
+   * tool runs. Sub-agents are on their parent's page without it.
+   */
+  createChildTrace(name: string, runId: string): TraceLogger {
+    check.filled(name, 'name')
+    check.filled(runId, 'runId')
+    const child = new TraceLogger({ sessionId: name, outputDir: this.#dir })
+    child.#origin = { parent: this, name, runId, sessionId: this.#currentSession() }
+    return child
+  }
+
+  /** Writes the trace as it stands and gives the file's path. `sessionId` is by default the latest that it saw. */
+  async flush(sessionId: string | undefined = this.#latest): Promise<string> {
+    check.optional(check.filled)(sessionId, 'sessionId')
+    await Promise.allSettled(this.#writes.values())
+    if (sessionId !== undefined && this.#seen.has(sessionId)) return this.#write(sessionId)
+    const path = this.#name === undefined && sessionId === undefined ? undefined : this.#pathOf(sessionId)
+    // An earlier process may have written it.
+    if (path !== undefined && existsSync(path)) return path
+    if (this.#name !== undefined) return this.#write(this.#name)
+    throw check.invalid("This TraceLogger has seen no such run. Put it in an agent's `hooks`, and run the agent first.")
+  }
+
+  /** The run waits for the page of its last event, so the file is there when its promise settles. */
+  onEvent(event: TrajectoryEvent, ctx: HookContext): Promise<unknown> | undefined {
+    const { agent, sessionId } = ctx
+    this.#see(ctx)
+    if (!mayBeLast(event)) {
+      this.#fallBehind(agent, sessionId)
+      return undefined
+    }
+    this.#catchUp(agent, sessionId)
+    return this.#write(sessionId)
+  }
+
+  #see({ agent, sessionId, runId, parentRunId }: HookContext): void {
+    if (this.#origin) {
+      this.#origin.sessionId ??= this.#origin.parent.#currentSession()
+      if (parentRunId !== undefined) Object.assign(this.#origin, { sessionId, subAgentRunId: runId })
+    }
+    this.#remember(sessionId, Agent.coreOf(agent).store)
+  }
+
+  #remember(sessionId: string, store: NativeStore): void {
+    this.#latest = sessionId
+    this.#seen.delete(sessionId)
+    this.#seen.set(sessionId, store)
+    if (this.#seen.size > MAX_SESSIONS) this.#seen.delete(this.#seen.keys().next().value as string)
+  }
+
+  #currentSession(): string | undefined {
+    return currentScope()?.run?.sessionId ?? this.#latest
+  }
+
+  /** A run can also end with no event: its other calls ended after a wait opened, or its store failed. */
+  #fallBehind(agent: Agent, sessionId: string): void {
+    let behind = this.#behind.get(agent)
+    if (!behind) {
+      const unsubscribe = agent.on('agent.done', ({ sessionId: ended = '' }) => {
+        if (!this.#catchUp(agent, ended)) return
+        this.#remember(ended, Agent.coreOf(agent).store)
+        this.#write(ended).catch((error) => warn(`A trace lacks its last steps: ${describe(error)}`))
+      })
+      behind = { sessionIds: new Set(), unsubscribe }
+      this.#behind.set(agent, behind)
+    }
+    behind.sessionIds.add(sessionId)
+  }
+
+  /** Whether the session was behind. */
+  #catchUp(agent: Agent, sessionId: string): boolean {
+    const behind = this.#behind.get(agent)
+    if (!behind?.sessionIds.delete(sessionId)) return false
+    if (behind.sessionIds.size === 0) {
+      behind.unsubscribe()
+      this.#behind.delete(agent)
+    }
+    return true
+  }
+
+  /** Settles once no file is being written. */
+  async idle(): Promise<void> {
+    while (this.#writes.size > 0) await Promise.allSettled(this.#writes.values())
+  }
+
+  /** A child's file is in the folder that has the name of its parent's. */
+  #pathOf(sessionId: string | undefined): string {
+    const origin = this.#origin
+    if (!origin) return join(this.#dir, `${addon.fileName(this.#name ?? sessionId ?? '')}.html`)
+    const file = `${addon.fileName(origin.name)}.${addon.fileName(origin.runId)}.html`
+    const folder = this.#parentPath()?.slice(0, -'.html'.length) ?? this.#dir
+    return join(folder, file)
+  }
+
+  #parentPath(): string | undefined {
+    if (!this.#origin) return undefined
+    const { parent, sessionId } = this.#origin
+    return (parent.#name ?? sessionId) === undefined ? undefined : parent.#pathOf(sessionId)
+  }
+
+  async #write(sessionId: string): Promise<string> {
+    const path = this.#pathOf(sessionId)
+    const parentPath = this.#parentPath()
+    const sessionIds = this.#name === undefined ? [sessionId] : [...this.#seen.keys()]
+    const stores = sessionIds.map((id) => this.#seen.get(id) as NativeStore)
+    const file: TraceFile = {
+      path,
+      title: this.#name ?? sessionId,
+      sessionIds,
+      runId: this.#origin?.subAgentRunId,
+      children: basename(path, '.html'),
+      parent: parentPath && basename(parentPath),
+    }
+    // One after another, so that an older page never replaces a newer one.
+    const start = (): Promise<void> => writeTrace(file, stores)
+    const write = this.#writes.get(path)?.then(start, start) ?? start()
+    this.#writes.set(path, write)
+    try {
+      await write
+    } finally {
+      if (this.#writes.get(path) === write) this.#writes.delete(path)
+    }
+    if (this.#origin) await this.#origin.parent.#link(this.#origin.sessionId)
+    return path
+  }
+
+  /** Brings the link to a child's page onto this one, unless a run at work is going to. */
+  async #link(sessionId: string | undefined): Promise<void> {
+    if (sessionId === undefined || !this.#seen.has(sessionId)) return
+    if (![...this.#behind.values()].some(({ sessionIds }) => sessionIds.has(sessionId))) await this.#write(sessionId)
+  }
+}
+
+function mayBeLast(event: TrajectoryEvent): boolean {
+  if (event.type === 'subagent') return event.event.type === 'waiting_for_user'
+  if (event.type === 'failed') return !event.will_retry
+  return event.type === 'succeeded' || event.type === 'interrupted' || event.type === 'waiting_for_user'
+}
