@@ -23,6 +23,10 @@ pub fn superseded(session_id: &str) -> Error {
 impl Hold {
     /// `None` if the session is busy. Requests for the holder go to `mail`.
     pub async fn take(keeper: &Arc<Keeper>, session_id: &str, mail: Option<Sender>) -> Result<Option<Self>> {
+        // In every store alike, so that an id which works on SQLite works on PostgreSQL.
+        if session_id.contains('\0') {
+            return Err(ErrorCode::InvalidArgument.error("The session id has a NUL in it. Choose another id."));
+        }
         let lease = Lease { session_id: session_id.into(), token: Uuid::new_v4().simple().to_string() };
         let Some(seq) = keeper.acquire(lease.clone()).await? else { return Ok(None) };
         keeper.enrol(lease.clone(), mail);

@@ -55,6 +55,7 @@ class Filter {
 }
 
 export async function read(database: Database, sessionId: string, after: number): Promise<StoredSession | null> {
+  if (!isText(sessionId)) return null
   const rows = await database.query<InfoRow & { seq: string; body: string | null }>(
     `SELECT ${INFO}, s.seq, body FROM ${database.schema}.sessions s
      LEFT JOIN LATERAL (
