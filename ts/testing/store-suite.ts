@@ -2,8 +2,11 @@ import { deepStrictEqual as equal, ok, rejects } from 'node:assert'
 import { randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { func, positive, shape } from '../check.js'
-import type { Append, Lease, SessionStatus, StoredWait, StoreQuery } from '../protocol.js'
+import type { Append, Lease, SessionStatus, StoredRequest, StoredWait, StoreQuery } from '../protocol.js'
+import { host } from '../runtime/dispatcher.js'
+import { bridgeTo } from '../runtime/store-bridge.js'
 import type { SessionStore } from '../session-store.js'
+import { BuiltinStore } from '../stores.js'
 
 /** The store to test. */
 export interface StoreSuiteOptions {
@@ -35,7 +38,7 @@ export function storeSuite(options: StoreSuiteOptions): StoreCase[] {
   return Object.entries(cases).map(([name, body]) => ({
     name,
     async run() {
-      const scope = new Scope(await options.open())
+      const scope = new Scope(asAgentsCallIt(await options.open()))
       try {
         await body(scope, scope.store)
       } finally {
@@ -43,6 +46,12 @@ export function storeSuite(options: StoreSuiteOptions): StoreCase[] {
       }
     },
   }))
+}
+
+/** Through the core, which refuses a result of the wrong type. The bridge itself holds its store only weakly. */
+function asAgentsCallIt(store: SessionStore): SessionStore {
+  if (store instanceof BuiltinStore && store.isUnchanged()) return store
+  return Object.assign(new BuiltinStore(bridgeTo(host(), store)), { store })
 }
 
 type Cases = Record<string, (scope: Scope, store: SessionStore) => Promise<void>>
@@ -307,8 +316,11 @@ const holderCases: Cases = {
     const stranger = scope.lease('a')
     equal(await store.renew([]), { lost: [], requests: [] })
     equal(await store.renew([other, stranger]), { lost: [stranger.token], requests: [] })
-    const requests = sent.map(({ lease, request }) => ({ token: lease.token, request }))
-    equal(await store.renew([a, b]), { lost: [], requests })
+    // Each holder's requests are in order; how those of two holders are mixed is the store's affair.
+    const byHolder = (requests: StoredRequest[]) => [...requests].sort((x, y) => x.token.localeCompare(y.token))
+    const expected = sent.map(({ lease, request }) => ({ token: lease.token, request }))
+    const { lost, requests } = await store.renew([a, b])
+    equal([lost, byHolder(requests)], [[], byHolder(expected)])
     equal(await store.renew([a, b]), { lost: [], requests: [] })
   },
 
