@@ -59,6 +59,7 @@ export class PreReasoningEvent extends ReasoningEvent {
   /** Each tool call among them needs its result. */
   setInputMessages(messages: readonly MessageInput[]): void {
     check.arrayOf(check.object)(messages, 'messages')
+    if (messages.length === 0) throw check.invalid('messages has no message, and a model needs at least one.')
     const adopt = (message: unknown, at: number): Message => kept(toMessage(message, `messages[${at}]`), 'messages')
     this.change({ messages: this.#mirror.pack(messages, adopt) })
   }
