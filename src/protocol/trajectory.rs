@@ -170,3 +170,40 @@ pub struct TrajectoryItem {
     pub update: Option<MirrorUpdate>,
     pub event: PackedEvent,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    type Kind = TrajectoryEventKind<()>;
+
+    /// Serde names them all when it meets another, so a new kind is tested as soon as it is added.
+    fn tags() -> Vec<String> {
+        let refusal = Kind::deserialize(json!({ "type": "" })).unwrap_err().to_string();
+        refusal.split('`').skip(3).step_by(2).map(str::to_owned).collect()
+    }
+
+    /// With the fields of every kind.
+    fn sample(tag: &str) -> Value {
+        let message = if tag == "failed" { json!("") } else { json!({ "role": "user", "content": [] }) };
+        json!({
+            "type": tag, "text": "", "request": null, "blocks": [], "model": "", "stop_reason": "", "latency_ms": 0,
+            "call_id": "", "name": "", "arguments": {}, "output": [], "is_error": false, "duration_ms": 0,
+            "interaction": { "id": "", "kind": "", "reason": "" }, "kind": "auth", "message": message,
+            "will_retry": false, "source": "hook", "id": "", "outcome": "withdrawn", "plan": [], "change": "created",
+            "summary": "", "messages": 0, "agent": "", "parent_run_id": "", "event": { "type": "resumed" },
+        })
+    }
+
+    #[test]
+    fn kind_type_is_the_tag_in_json() {
+        let tags = tags();
+        assert!(tags.len() >= 9, "{tags:?}");
+        for tag in tags {
+            let kind = Kind::deserialize(sample(&tag)).unwrap();
+            assert_eq!(kind.kind_type(), tag);
+            assert_eq!(json!(kind)["type"], tag);
+        }
+    }
+}

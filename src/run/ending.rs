@@ -35,7 +35,7 @@ pub struct Stop {
     is_aborted: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 enum Cause {
     /// Withdraws the waits.
     Cancel,
@@ -198,7 +198,8 @@ impl Machine {
     }
 
     fn end_stopped(&mut self) {
-        let Some(Stop { cause, .. }) = self.seal().then(|| self.stop.take()).flatten() else { return };
+        // The stop stays, since its deadline also holds for the last observers.
+        let Some(cause) = self.stop.as_ref().map(|stop| stop.cause.clone()).filter(|_| self.seal()) else { return };
         if cause == Cause::Cancel {
             self.withdraw_waits(|_| true);
             for thread in self.session.live.clone() {
