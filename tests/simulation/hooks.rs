@@ -1,0 +1,151 @@
+//! What the user's hooks, schemas and tools answer.
+
+use crate::agent::{approval_of, dict, fits_schema};
+use crate::dice::Dice;
+use crate::world::World;
+use runspool::protocol::*;
+use serde_json::json;
+use std::sync::Arc;
+
+/// onInput and onPostActing always take this out, so it must never be stored.
+pub const SECRET: &str = "SECRET";
+
+/// How a call is guarded. It depends on the call's id alone, so that the ledger can tell what should have happened.
+pub struct Guard {
+    pub denies: bool,
+    pub answers: bool,
+    edits: bool,
+    hook_asks: bool,
+    tool_asks: bool,
+}
+
+impl Guard {
+    pub fn of(call: &ToolCall, has_hook: bool) -> Self {
+        let mut dice = Dice::loaded(&call.id);
+        let mut hook = |percent| dice.chance(percent) && has_hook;
+        let (denies, answers, edits, hook_asks) = (hook(5), hook(5), hook(25), hook(15));
+        let tool_asks = match approval_of(&call.name) {
+            Approval::Ask => wary_of(&call.args),
+            rule => rule == Approval::Always,
+        };
+        Self { denies, answers, edits, hook_asks, tool_asks }
+    }
+
+    pub fn needs_approval(&self) -> bool {
+        self.hook_asks || self.tool_asks
+    }
+
+    /// Counts its passes, which shows if the hook is ever handed its own change.
+    pub fn edit(&self, args: &Dict) -> Dict {
+        let passes = args.get("passes").and_then(|passes| passes.as_u64()).unwrap_or(0);
+        let mut args = args.clone();
+        args.extend(self.edits.then(|| ("passes".into(), json!(passes + 1))));
+        args
+    }
+}
+
+fn wary_of(args: &Dict) -> bool {
+    args.get("n").and_then(|n| n.as_u64()).is_some_and(|n| n % 2 == 0)
+}
+
+fn redacted(text: &str) -> String {
+    text.replace(SECRET, "***")
+}
+
+fn result_for(id: String) -> Message {
+    let result =
+        ContentBlock::ToolResult { tool_use_id: id, content: vec![ContentBlock::text("Skipped.")], is_error: None };
+    Message::new(Role::Tool, vec![result])
+}
+
+impl World {
+    /// A secret, if there is a hook to take it out.
+    pub fn secret_for(&self, hook: Hook) -> &'static str {
+        if self.has_hook(hook) { SECRET } else { "" }
+    }
+
+    /// For every ask but a model's.
+    pub fn answer_to(&mut self, ask: &Ask) -> Answer {
+        if !matches!(ask, Ask::Sync | Ask::Execute { .. }) && self.mishap(1) {
+            self.coverage.note("hook", "threw");
+            return Answer::Threw("It threw.".into());
+        }
+        let check = |fits| if fits { Answer::Ok } else { Answer::Invalid("n must be a number".into()) };
+        let steering = match ask {
+            Ask::Sync | Ask::Chat { .. } => return Answer::Ok,
+            Ask::Prompt { .. } | Ask::ApiKey { .. } => return Answer::Text("Some text.".into()),
+            Ask::CheckArgs { args, .. } => return check(fits_schema(args)),
+            Ask::CheckOutput { json } => return check(serde_json::from_str(json).is_ok_and(|it| fits_schema(&it))),
+            Ask::NeedsApproval { args, .. } => return Answer::Flag(wary_of(args)),
+            Ask::Approve { call } => return self.approve(call),
+            Ask::Execute { .. } => return self.tool_result(),
+            Ask::Input { messages } => self.on_input(messages),
+            Ask::PreReasoning { messages, tools, .. } => self.on_pre_reasoning(messages, tools),
+            Ask::PostReasoning { message, .. } => self.on_post_reasoning(message),
+            Ask::PreActing { call } => on_pre_acting(call),
+            Ask::PostActing { content, is_error, .. } => self.on_post_acting(content, *is_error),
+        };
+        let system = self.dice.chance(5).then(|| SystemEdit::Append("Take care.".into())).into_iter().collect();
+        Answer::Steering(Box::new(Steering { changed_by: vec!["hook".into()], system, ..steering }))
+    }
+
+    pub fn tool_result(&mut self) -> Answer {
+        let text = format!("A result. {}", self.secret_for(Hook::OnPostActing));
+        let question = UserInteraction { kind: "choice".into(), payload: Some(dict(json!({ "of": 2 }))) };
+        match self.dice.roll(0..=9) {
+            0 => Answer::Threw(text),
+            1 => Answer::Output(ToolOutput::text(text, true)),
+            2 => Answer::Output(ToolOutput { ask: Some(question), ..ToolOutput::text(text, false) }),
+            _ => Answer::Output(ToolOutput::text(text, false)),
+        }
+    }
+
+    fn on_input(&mut self, messages: &[Message]) -> Steering {
+        let input = messages.iter().map(|message| Message::user(redacted(&message.text()))).collect();
+        Steering { input: Some(input), reject: self.mishap(6).then(|| "No.".into()), ..Steering::default() }
+    }
+
+    fn on_pre_reasoning(&mut self, pieces: &[Piece], tools: &[String]) -> Steering {
+        let extra = if self.mishap(5) { result_for("no_call".into()) } else { Message::user("Remember this.") };
+        let messages = self.dice.chance(20).then(|| [pieces, &[Piece::Message(Arc::new(extra))]].concat());
+        let active_tools = self.dice.chance(10).then(|| tools[1..].to_vec());
+        Steering { messages, active_tools, ..Steering::default() }
+    }
+
+    fn on_post_reasoning(&mut self, reply: &Message) -> Steering {
+        let mut by = Steering { stop: self.dice.chance(7).then(|| "Look at this.".into()), ..Steering::default() };
+        if !self.mishap(20) {
+            return by;
+        }
+        let results = reply.tool_calls().map(|call| result_for(call.id));
+        let example = [Message::user("Like this?"), Message::new(Role::Assistant, vec![ContentBlock::text("Yes.")])];
+        match self.dice.roll(0..=4) {
+            0 => by.drop_reply = Some(true),
+            1 => by.reply = Some(Message::new(Role::Assistant, vec![self.call_of("guarded")])),
+            2 => by.goto = Some(results.chain([Message::user("Think again.")]).collect()),
+            3 => by.goto = Some(results.chain(example).collect()),
+            _ => by.goto = Some(Vec::new()),
+        }
+        by
+    }
+
+    fn on_post_acting(&mut self, content: &[ContentBlock], is_error: bool) -> Steering {
+        Steering {
+            result: Some(ToolOutput::text(redacted(&text_of(content)), is_error)),
+            stop: self.dice.chance(10).then(|| "Look at this.".into()),
+            finish: self.dice.chance(4).then(|| r#"{"n":2}"#.into()),
+            ..Steering::default()
+        }
+    }
+}
+
+fn on_pre_acting(call: &ToolCall) -> Steering {
+    let guard = Guard::of(call, true);
+    Steering {
+        deny: guard.denies.then(|| "No.".into()),
+        result: guard.answers.then(|| ToolOutput::text("From the cache.", false)),
+        args: guard.edits.then(|| guard.edit(&call.args)),
+        require_approval: Some(guard.hook_asks),
+        ..Steering::default()
+    }
+}

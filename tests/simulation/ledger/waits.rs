@@ -1,0 +1,83 @@
+//! Each wait closes once, by what a person really said, and is not asked again.
+
+use super::Ledger;
+use runspool::protocol::*;
+use std::collections::BTreeMap;
+
+#[derive(Default)]
+pub struct Account {
+    open: BTreeMap<String, (ThreadId, WaitOpening)>,
+    closed: Vec<(String, WaitKind, Closing)>,
+    /// The decisions that people have sent and that may be taken, by wait.
+    allowed: BTreeMap<String, Vec<Dict>>,
+    /// The interrupts that have their answer, since their thread's latest reply.
+    answered: Vec<(ThreadId, WaitOpening, Closing)>,
+}
+
+impl Account {
+    pub fn begin_turn(&mut self, thread: ThreadId) {
+        self.answered.retain(|(of, ..)| *of != thread);
+    }
+
+    pub fn is_in_review(&self, thread: ThreadId) -> bool {
+        self.open.values().any(|(of, wait)| *of == thread && wait.kind == WaitKind::Review)
+    }
+
+    pub fn handed(&self, call_id: Option<&str>, path: &[Mark], decision: &Dict) {
+        let closing = Closing::Decided { decision: decision.clone() };
+        let (_, wait, _) = self.answered.iter().find(|it| it.2 == closing).expect("code gets a decision not stored");
+        let place = (wait.call.as_ref().map(|call| &*call.id), wait.site.as_ref().map(|site| &*site.path));
+        assert_eq!(place, (call_id, Some(path)), "code gets the decision of another interrupt");
+    }
+}
+
+impl Ledger {
+    pub fn allow(&mut self, id: &str, decision: Dict) {
+        self.waits.allowed.entry(id.into()).or_default().push(decision);
+    }
+
+    pub fn closed_waits(&self) -> &[(String, WaitKind, Closing)] {
+        &self.waits.closed
+    }
+
+    pub(super) fn wait_opened(&mut self, thread: ThreadId, wait: &WaitOpening) {
+        let is_same = |of: &ThreadId, other: &WaitOpening| {
+            (*of, other.kind, &other.call, &other.site, &other.payload)
+                == (thread, wait.kind, &wait.call, &wait.site, &wait.payload)
+        };
+        let Account { open, answered, .. } = &mut self.waits;
+        assert!(!answered.iter().any(|(of, other, _)| is_same(of, other)), "an answered interrupt is asked again");
+        assert!(!open.values().any(|(of, other)| is_same(of, other)), "the same wait is open twice");
+        assert!(open.insert(wait.id.clone(), (thread, wait.clone())).is_none(), "two waits share an id");
+        if let (WaitKind::Approval, Some(call)) = (wait.kind, &wait.call) {
+            assert!(self.call(&call.id).approved.is_none(), "an approved call needs approval again");
+        }
+    }
+
+    pub(super) fn wait_closed(&mut self, id: &str, closing: &Closing) {
+        let (thread, wait) = self.waits.open.remove(id).expect("a wait closes that is not open");
+        self.waits.closed.push((id.into(), wait.kind, closing.clone()));
+        if wait.kind == WaitKind::Interrupt && *closing != Closing::Withdrawn {
+            self.waits.answered.push((thread, wait.clone(), closing.clone()));
+        }
+        let Closing::Decided { decision } = closing else { return };
+        let allowed = self.waits.allowed.get(id);
+        assert!(allowed.is_some_and(|it| it.contains(decision)), "a decision is stored that was not to be taken");
+        let agrees = decision.get("approved").or(decision.get("retry")).is_some_and(|it| *it == true);
+        match (wait.kind, wait.call) {
+            (WaitKind::Approval, Some(shown)) if agrees => {
+                let edited = decision.get("args").and_then(|args| args.as_object());
+                self.call(&shown.id).approved = Some((shown.args.clone(), edited.cloned().unwrap_or(shown.args)));
+            }
+            (WaitKind::ToolInDoubt, Some(call)) if agrees => self.call(&call.id).may_retry = true,
+            (WaitKind::Approval | WaitKind::ToolInDoubt, Some(call)) => {
+                self.call(&call.id).bar = Some("a person said no");
+            }
+            (WaitKind::Review, _) if !agrees => {
+                let held = self.calls.values_mut().filter(|call| call.thread == thread && call.start.is_none());
+                held.for_each(|call| call.bar = Some("a reviewer said no"));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! A seeded simulation of the state machine. Each seed makes an agent and one session's life in simulated time, with
+//! the driver, the store, the model, the user's code and the people all misbehaving. Then they calm down, and the run
+//! must succeed. `ledger` holds what must be true throughout.
+//!
+//! `RUNSPOOL_SIM_SCHEDULES=100000` runs more seeds. `RUNSPOOL_SIM_SEED=7` runs one, and prints all that happens.
+#![cfg(test)]
+
+mod agent;
+mod coverage;
+mod dice;
+mod hooks;
+mod ledger;
+mod model;
+mod people;
+mod process;
+mod script;
+mod store;
+mod world;
+
+use coverage::Coverage;
+use std::{collections::BTreeMap, panic::catch_unwind, thread};
+use world::World;
+
+const DEFAULT_SCHEDULES: u64 = 2000;
+/// A broken machine fails most schedules, and a few say enough.
+const MOST_FAILURES: usize = 10;
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
+}
+
+/// What the schedules reached, and the seeds of those that failed.
+fn simulate(seeds: impl Iterator<Item = u64>) -> (Coverage, BTreeMap<u64, String>) {
+    let (mut coverage, mut failures) = (Coverage::default(), BTreeMap::new());
+    for seed in seeds {
+        match catch_unwind(|| World::new(seed, false).live()) {
+            Ok(world) => coverage.merge(world.coverage),
+            Err(panic) => {
+                let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+                failures.insert(seed, message.and_then(|text| text.lines().next()).unwrap_or_default().to_owned());
+            }
+        }
+        if failures.len() == MOST_FAILURES {
+            break;
+        }
+    }
+    (coverage, failures)
+}
+
+#[test]
+fn every_schedule_keeps_the_promises() {
+    if let Some(seed) = setting("RUNSPOOL_SIM_SEED") {
+        return drop(World::new(seed, true).live());
+    }
+    let schedules = setting("RUNSPOOL_SIM_SCHEDULES").unwrap_or(DEFAULT_SCHEDULES);
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let start = |first| thread::spawn(move || simulate((first as u64..schedules).step_by(cores)));
+    let (mut coverage, mut failures) = (Coverage::default(), BTreeMap::new());
+    for worker in (0..cores).map(start).collect::<Vec<_>>() {
+        let (reached, failed) = worker.join().unwrap();
+        coverage.merge(reached);
+        failures.extend(failed);
+    }
+    assert!(failures.is_empty(), "Set RUNSPOOL_SIM_SEED to one of these to see it: {failures:#?}");
+    println!("{schedules} schedules reached {coverage:#?}");
+    if schedules >= DEFAULT_SCHEDULES {
+        coverage.assert_complete();
+    }
+}
+
+#[test]
+fn a_seed_always_gives_the_same_log() {
+    let log = |seed| World::new(seed, false).live().store.records;
+    (0..10).for_each(|seed| assert_eq!(log(seed), log(seed)));
+    assert_ne!(log(0), log(1));
+}

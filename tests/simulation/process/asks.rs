@@ -1,0 +1,138 @@
+//! Takes a run's notices, and has the model and the user's code answer its asks.
+
+use super::{Job, Process};
+use crate::model::as_answer;
+use crate::script::{Next, Script, Wake};
+use crate::world::World;
+use runspool::protocol::*;
+use runspool::run::Input;
+
+impl Process<'_> {
+    pub(super) fn take_notice(&mut self, thread: ThreadId, notice: Notice) {
+        match notice {
+            Notice::Mirror(update) => self.mirrors.entry(thread).or_default().extend(update.messages),
+            Notice::Event(event) => {
+                assert_eq!(Some(event), self.world.store.events.pop_front(), "observers see other events than readers");
+            }
+            Notice::Ask { id, ask } => self.take_ask(thread, id, ask),
+            Notice::Abort { id, .. } => self.abort(id),
+            Notice::Settle { request, settlement } => {
+                if let Some((&op, _)) = self.scripts.iter().find(|(_, script)| script.awaits(request)) {
+                    self.play(op, |script, world| script.settle(world, request, &settlement));
+                }
+            }
+            Notice::Waiting { wait, request: Some(request) } if self.world.dice.chance(35) => {
+                self.schedule_soon(Job::Continue(request, Box::new(wait)));
+            }
+            Notice::Cancelling => {
+                self.is_cancelling = true;
+                std::mem::take(&mut self.stuck_syncs).into_iter().for_each(|id| self.answer(id, Answer::Ok));
+            }
+            Notice::Joined { .. } => self.world.coverage.note("process", "joined"),
+            Notice::Done { caller: Some(caller), outcome } => self.caller_done(caller, &outcome),
+            _ => {}
+        }
+    }
+
+    fn take_ask(&mut self, thread: ThreadId, id: OpId, ask: Ask) {
+        let World { ledger, store, coverage, .. } = &mut *self.world;
+        let state = &store.session()[thread];
+        let key = match &ask {
+            Ask::Chat { head, messages, .. } => {
+                let mirror = self.mirrors.entry(thread).or_default();
+                let messages = messages.iter().flat_map(|piece| match piece {
+                    Piece::Range(from, to) => &mirror[*from..*to],
+                    Piece::Message(message) => std::slice::from_ref(message),
+                });
+                let request = head.clone().with_messages(messages.cloned().collect());
+                return self.call_model(id, &request, true);
+            }
+            Ask::Execute { call, idempotency_key, .. } => {
+                let again = ledger.executed(call, idempotency_key, store.durable);
+                again.into_iter().for_each(|why| coverage.note("entered again", why));
+                call.id.clone()
+            }
+            Ask::PreActing { call } => format!("before {}", call.id),
+            Ask::PreReasoning { .. } => format!("turn {} of {}", state.iterations, state.run_id),
+            Ask::PostReasoning { .. } => {
+                ledger.reply_arrived(thread);
+                String::new()
+            }
+            // The run has heard that the tool has ended, whatever that was waiting for.
+            Ask::PostActing { call, .. } => {
+                ledger.seen(&call.id, false);
+                String::new()
+            }
+            _ => String::new(),
+        };
+        self.scripts.insert(id, Script::new(id, ask, &key));
+        self.schedule_soon(Job::Wake(id, Wake::Stage));
+    }
+
+    pub(super) fn call_model(&mut self, op: OpId, request: &ModelRequest, is_custom: bool) {
+        self.world.ledger.requested(request);
+        self.model_calls.insert(op);
+        let result = self.world.reply_to(request);
+        let ended = match is_custom {
+            true => Input::Command(Command::Answer { id: op, answer: as_answer(result) }),
+            false => Input::ModelEnded(op, result),
+        };
+        self.schedule(0, Job::Deliver(Input::Deltas(op, vec![Delta::Token { data: "It".into() }])));
+        self.schedule_soon(Job::Deliver(ended));
+    }
+
+    pub(super) fn play(&mut self, op: OpId, turn: impl FnOnce(&mut Script, &mut World) -> Vec<Next>) {
+        let Some(script) = self.scripts.get_mut(&op) else { return };
+        let moves = turn(script, self.world);
+        if let Ask::Execute { call, .. } = &script.ask {
+            self.world.ledger.seen(&call.id, script.only_waits());
+        }
+        for next in moves {
+            match next {
+                Next::Send(command) => drop(self.send(command)),
+                Next::Later(wake) => self.schedule_soon(Job::Wake(op, wake)),
+                Next::Answer => self.finish(op),
+            }
+        }
+    }
+
+    /// Code that never ends is left to its timeout, if it is a tool, and else to whoever stops the run.
+    fn finish(&mut self, op: OpId) {
+        let ask = &self.scripts[&op].ask;
+        if matches!(ask, Ask::Execute { .. }) && self.world.mishap(4) {
+            return;
+        }
+        if !self.is_cancelling && self.world.dice.chance(30) && self.world.mishap(1) {
+            self.world.coverage.note("hook", "stuck");
+            self.stuck_syncs.extend((*ask == Ask::Sync).then_some(op));
+            return self.schedule(5000, Job::Stop);
+        }
+        let answer = self.world.answer_to(ask);
+        let lets_through = matches!(&answer, Answer::Steering(by) if by.reject.is_none());
+        if let (Ask::Input { messages }, false) = (ask, lets_through) {
+            self.world.ledger.input_turned_away(messages);
+        }
+        self.answer(op, answer);
+    }
+
+    fn answer(&mut self, id: OpId, answer: Answer) {
+        self.scripts.remove(&id);
+        self.send(Command::Answer { id, answer });
+    }
+
+    /// Code may heed its signal, finish all the same, or never be heard of again.
+    fn abort(&mut self, id: OpId) {
+        self.model_calls.remove(&id);
+        let Some(script) = self.scripts.remove(&id) else { return };
+        for request in script.running_steps() {
+            self.send(Command::FailStep { id, request });
+        }
+        let answer = match self.world.dice.roll(0..=2) {
+            _ if !script.has_begun => Answer::NotRun,
+            0 => Answer::Threw("It was aborted.".into()),
+            1 => self.world.answer_to(&script.ask),
+            _ => return,
+        };
+        self.schedule_soon(Job::Deliver(Input::Command(Command::Answer { id, answer })));
+    }
+}

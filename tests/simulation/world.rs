@@ -1,0 +1,108 @@
+//! All that outlives a process, and the life of one session.
+
+use crate::{agent, coverage::Coverage, dice::Dice, ledger::Ledger, process::Process, store::Store};
+use runspool::protocol::*;
+
+/// Each wait may cost a calm run one more process.
+const MOST_CALM_PROCESSES: u64 = 100;
+
+pub struct World {
+    pub seed: u64,
+    pub dice: Dice,
+    pub now: Millis,
+    pub setup: Setup,
+    pub store: Store,
+    pub ledger: Ledger,
+    pub coverage: Coverage,
+    /// How many more calls the model will make of its own accord.
+    pub calls_left: u64,
+    /// Nothing goes wrong any more, and people answer all that they are asked.
+    pub is_calm: bool,
+    pub is_traced: bool,
+    /// Scales the chance of every mishap, in percent, so that some schedules get far and others are battered.
+    roughness: u64,
+    tickets: u64,
+}
+
+impl World {
+    pub fn new(seed: u64, is_traced: bool) -> Self {
+        let mut dice = Dice::new(seed);
+        let setup = agent::setup(&mut dice);
+        Self {
+            seed,
+            now: 1_000_000,
+            store: Store::new(),
+            ledger: Ledger::new(setup.agent.hooks.contains(&Hook::OnPreActing)),
+            coverage: Coverage::default(),
+            calls_left: dice.roll(3..=18),
+            is_calm: false,
+            is_traced,
+            roughness: dice.one_of([30, 100, 100, 200]),
+            tickets: 0,
+            setup,
+            dice,
+        }
+    }
+
+    pub fn live(mut self) -> Self {
+        self.trace(format_args!("{:?}", self.setup));
+        for _ in 0..self.dice.roll(2..=14) {
+            self.now += self.dice.one_of([0, 50, 1000, 86_400_000]);
+            if self.mishap(5) {
+                self.cancel_from_afar();
+            }
+            Process::run(&mut self);
+            if self.has_succeeded() && self.calls_left == 0 && self.dice.chance(70) {
+                break;
+            }
+        }
+        self.calm_down();
+        for _ in 0..MOST_CALM_PROCESSES {
+            if self.has_succeeded() {
+                return self;
+            }
+            Process::run(&mut self);
+        }
+        panic!("the run never succeeds, though nothing goes wrong any more")
+    }
+
+    fn has_succeeded(&self) -> bool {
+        self.store.session().status() == SessionStatus::Succeeded
+    }
+
+    fn calm_down(&mut self) {
+        self.is_calm = true;
+        if let Strategy::Orchestrator(settings) = &mut self.setup.agent.strategy {
+            settings.max_rounds = Some(u32::MAX);
+        }
+    }
+
+    fn cancel_from_afar(&mut self) {
+        if let Some(commit) = runspool::run::cancelled(self.store.session().clone(), self.dice.uuid(), self.now) {
+            self.coverage.note("process", "cancelled from afar");
+            self.append(commit);
+            assert_eq!(self.store.session().status(), SessionStatus::Interrupted, "a cancel does not end the run");
+            assert!(self.store.waits.is_empty(), "a cancel leaves a wait open");
+        }
+    }
+
+    pub fn mishap(&mut self, percent: u64) -> bool {
+        !self.is_calm && self.dice.roll(0..=9999) < percent * self.roughness
+    }
+
+    /// A number that is given out once.
+    pub fn ticket(&mut self) -> u64 {
+        self.tickets += 1;
+        self.tickets
+    }
+
+    pub fn has_hook(&self, hook: Hook) -> bool {
+        self.setup.agent.hooks.contains(&hook)
+    }
+
+    pub fn trace(&self, line: std::fmt::Arguments) {
+        if self.is_traced {
+            println!("{} {line}", self.now);
+        }
+    }
+}
