@@ -1,0 +1,57 @@
+// The parts of Temporal's SDK that are used here, typed by hand so that runspool compiles without it.
+
+/** What `SessionClient` needs of Temporal. A `Client` from @temporalio/client fits. */
+export interface TemporalClient {
+  workflow: {
+    start(type: string, options: StartOptions): Promise<unknown>
+    signalWithStart(type: string, options: StartOptions & { signal: string; signalArgs: unknown[] }): Promise<unknown>
+    getHandle(workflowId: string): {
+      describe(): Promise<{ status: { name: string } }>
+      cancel(): Promise<unknown>
+      result(): Promise<unknown>
+    }
+  }
+}
+
+interface StartOptions {
+  workflowId: string
+  taskQueue: string
+  args: unknown[]
+}
+
+interface Failures {
+  nonRetryable(message: string, type: string): Error
+  create(options: { message: string; type: string; nonRetryable: boolean; nextRetryDelay?: number }): Error
+}
+
+/** @internal */
+export interface ActivityContext {
+  info: { heartbeatTimeoutMs?: number }
+  cancellationSignal: AbortSignal
+  cancellationDetails?: { cancelRequested: boolean; workerShutdown: boolean }
+  heartbeat(): void
+  /** Rejects once the activity is cancelled, for any reason. */
+  sleep(ms: number): Promise<void>
+}
+
+/** @internal */
+export interface ActivitySdk {
+  Context: { current(): ActivityContext }
+  ApplicationFailure: Failures
+}
+
+/** @internal */
+export interface WorkflowSdk {
+  ApplicationFailure: Failures
+  CancellationScope: {
+    current(): { consideredCancelled: boolean }
+    nonCancellable<T>(work: () => Promise<T>): Promise<T>
+  }
+  log: { warn(message: string, facts: object): void }
+  condition(test: () => boolean, timeoutMs: number): Promise<boolean>
+  continueAsNew(request: unknown): Promise<never>
+  defineSignal(name: string): object
+  proxyActivities<Activities>(options: object): Activities
+  setHandler(signal: object, handler: (value: never) => void): void
+  workflowInfo(): { continueAsNewSuggested: boolean }
+}
