@@ -181,7 +181,9 @@ impl Machine {
         if self.records.is_empty() {
             return None;
         }
-        self.notify(ROOT, Notice::Persisted { seq: self.session.seq });
+        // Nothing is performed after the end.
+        let at = self.effects.iter().position(|it| matches!(it, Effect::End(_))).unwrap_or(self.effects.len());
+        self.effects.insert(at, Effect::Notify(ROOT, Notice::Persisted { seq: self.session.seq }));
         Some(Commit::new(&self.session, std::mem::take(&mut self.records)))
     }
 
