@@ -43,9 +43,21 @@ export function describe(thrown: unknown): string {
   try {
     if (typeof thrown === 'string') return thrown
     const message = (thrown as { message?: unknown } | null | undefined)?.message
-    return typeof message === 'string' && message !== '' ? message : inspect(thrown, { depth: 2 })
+    if (typeof message === 'string' && message !== '') return message
+    // Inspecting an error would give its stack, and the host's paths with it, to a model.
+    if (thrown instanceof Error) return [thrown.name, (thrown as { code?: unknown }).code].join(' ').trim()
+    return inspect(thrown, { depth: 2 })
   } catch {
     return 'a value that cannot be shown'
+  }
+}
+
+/** @internal `instanceof` for a thrown value, which may be a proxy that throws in turn. */
+export function isInstance<T>(thrown: unknown, type: abstract new (...args: never[]) => T): thrown is T {
+  try {
+    return thrown instanceof type
+  } catch {
+    return false
   }
 }
 

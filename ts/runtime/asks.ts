@@ -2,7 +2,7 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { recall } from '../builtin/notes.js'
 import * as check from '../check.js'
-import { describe } from '../errors.js'
+import { describe, isInstance } from '../errors.js'
 import {
   InputEvent,
   PostActingEvent,
@@ -113,7 +113,7 @@ function begin(op: Op): void {
 
 function threw({ thread, id, ask }: Op, thrown: unknown): Answer {
   if (ask.type === 'execute') return { threw: `Error: ${describe(thrown)}` }
-  const [culprit, cause] = thrown instanceof HookThrew ? [thrown.culprit, thrown.cause] : [CULPRITS[ask.type], thrown]
+  const [culprit, cause] = isInstance(thrown, HookThrew) ? [thrown.culprit, thrown.cause] : [CULPRITS[ask.type], thrown]
   thread.run.thrown.set(id, cause)
   // The message is stored, and what a filter throws may quote the very text that it was to take out.
   const isFilter = ask.type === 'input' || ask.type === 'post_acting'

@@ -1,7 +1,7 @@
 // Emits to listeners, none of which can stop another or the run.
 import { EventEmitter } from 'node:events'
 import * as check from '../check.js'
-import { describe, warn } from '../errors.js'
+import { describe, isInstance, warn } from '../errors.js'
 import type { AgentEvent } from '../events.js'
 import { pauseDrain } from './dispatcher.js'
 
@@ -16,7 +16,7 @@ export function warnOfThrow(thrown: unknown, culprit: string): void {
 }
 
 export function asError(thrown: unknown): Error {
-  return thrown instanceof Error ? thrown : new Error(describe(thrown), { cause: thrown })
+  return isInstance(thrown, Error) ? thrown : new Error(describe(thrown), { cause: thrown })
 }
 
 export class Bus {

@@ -4,12 +4,14 @@ import type { Run, RunResult } from '../run.js'
 import { deferred } from './deferred.js'
 import { EventQueue } from './event-queue.js'
 import type { LiveRun } from './live-run.js'
+import { onAbort } from './on-abort.js'
 
 export class Caller {
   readonly queue: EventQueue | undefined
   readonly #started = deferred<void>()
   readonly #result = deferred<RunResult>()
   readonly #cancel = (): void => this.cancel()
+  readonly #forgetSignal: (() => void) | undefined
   #run: LiveRun | undefined
   hasStarted = false
   isCancelled: boolean
@@ -20,13 +22,13 @@ export class Caller {
     readonly sessionId: string,
     public runId: string,
     streams: boolean,
-    readonly signal?: AbortSignal,
+    signal?: AbortSignal,
     /** It only listens, and so has no 'agent.start' or 'agent.done' of its own on the bus. */
     readonly isAttached = false,
   ) {
     this.queue = streams ? new EventQueue() : undefined
     this.isCancelled = signal?.aborted ?? false
-    signal?.addEventListener('abort', this.#cancel)
+    this.#forgetSignal = signal && onAbort(signal, this.#cancel)
   }
 
   get result(): Promise<RunResult> {
@@ -63,7 +65,7 @@ export class Caller {
 
   #leave(error?: Error): void {
     this.#run = undefined
-    this.signal?.removeEventListener('abort', this.#cancel)
+    this.#forgetSignal?.()
     this.queue?.end(error)
   }
 

@@ -7,6 +7,7 @@ import type { ChatContext, ChatReply } from '../providers.js'
 import { aroundCall } from './around.js'
 import type { AskOf, Op } from './asks.js'
 
+const HIGH_SURROGATE = /[\ud800-\udbff]/
 const { count } = check
 const usage = check.having(
   {
@@ -23,8 +24,13 @@ const replyShape = check.resembling({ content: check.anything, usage, stopReason
 
 export async function chat({ provider, head, messages }: AskOf<'chat'>, op: Op): Promise<Answer> {
   const { run, mirror } = op.thread
+  /** The first half of a character that was split, which would be mended if it crossed alone. */
+  let half = ''
   const show = (delta: Delta): void => {
     check.string(delta.data, 'text')
+    const text = half + delta.data
+    half = HIGH_SURROGATE.test(text.slice(-1)) ? text.slice(-1) : ''
+    delta.data = text.slice(0, text.length - half.length)
     if (delta.data !== '' || delta.type === 'tool_call_delta') run.send({ delta: { id: op.id, delta } })
   }
   const ctx: ChatContext = Object.assign(op.ctx, {
@@ -48,8 +54,18 @@ function replyOf(reply: ChatReply | undefined): CustomReply {
   return { content: toContent(content, "The provider's reply.content"), usage, stopReason, faults }
 }
 
+/** A thrown value's getters may throw in turn. */
+function fieldsOf(thrown: unknown): Dict {
+  try {
+    const { code, status, retryAfterMs } = thrown as Dict
+    return { code, status, retryAfterMs }
+  } catch {
+    return {}
+  }
+}
+
 function readThrown(thrown: unknown): ModelThrow {
-  const { code, status, retryAfterMs }: Dict = check.isObject(thrown) ? thrown : {}
+  const { code, status, retryAfterMs } = fieldsOf(thrown)
   const isStatus = Number.isInteger(status) && (status as number) >= 400 && (status as number) < 600
   const wait = Number.isFinite(retryAfterMs) ? Math.ceil(retryAfterMs as number) : -1
   return {

@@ -16,6 +16,8 @@ interface OpenInterrupt {
   /** false if it is too late. */
   decide(decision: Dict): boolean
   cancel?(): void
+  /** Its run has been told to stop, and Rust has yet to say that the wait is over. */
+  isDoomed?(): boolean
 }
 
 export class Interrupts {
@@ -23,7 +25,7 @@ export class Interrupts {
   #announced: string | undefined
 
   get size(): number {
-    return this.#open.size
+    return this.#answerable().length
   }
 
   add(id: string, open: OpenInterrupt): void {
@@ -47,7 +49,9 @@ export class Interrupts {
 
   decide(decision: Dict, named?: string): boolean {
     const id = named ?? this.#announced ?? this.#onlyId()
-    if (id === undefined || !this.#open.get(id)?.decide(decision)) return false
+    if (id === undefined) return false
+    const open = this.#open.get(id)
+    if (!open || open.isDoomed?.() || !open.decide(decision)) return false
     this.remove(id)
     return true
   }
@@ -56,9 +60,14 @@ export class Interrupts {
     for (const open of this.#open.values()) open.cancel?.()
   }
 
+  #answerable(): [string, OpenInterrupt][] {
+    return [...this.#open].filter(([, open]) => !open.isDoomed?.())
+  }
+
   #onlyId(): string | undefined {
-    if (this.#open.size <= 1) return this.#open.keys().next().value
-    const all = [...this.#open].map(([id, { reason }]) => `${id} (${JSON.stringify(reason)})`)
+    const answerable = this.#answerable()
+    if (answerable.length <= 1) return answerable[0]?.[0]
+    const all = answerable.map(([id, { reason }]) => `${id} (${JSON.stringify(reason)})`)
     throw check.invalid(`${all.length} interrupts are open, so continue() needs the id of one: ${all.join(', ')}.`)
   }
 }

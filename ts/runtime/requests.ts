@@ -65,7 +65,8 @@ export class Requests {
     if (!open) return
     open.waitId = waitId
     const decide = (decision: Dict): boolean => this.run.send({ continue: { request, decision } }, 'decision')
-    this.run.core.interrupts.add(waitId, { reason, decide })
+    const isDoomed = (): boolean => this.run.isCancelled || this.run.core.isClosed
+    this.run.core.interrupts.add(waitId, { reason, decide, isDoomed })
   }
 
   settle(request: number, settlement: Settlement): void {
