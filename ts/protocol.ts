@@ -39,7 +39,7 @@ export type Approval = "never" | "always" | "ask";
 /**
  * A call into user code. JavaScript begins each once the observers before it have settled, and answers once.
  */
-export type Ask = { "type": "sync" } | { "type": "prompt", input: string, } | { "type": "input", messages: Array<Message>, } | { "type": "pre_reasoning", model: string, options: GenerateOptions, messages: Array<Piece>, tools: Array<string>, } | { "type": "api_key", provider: number, } | { "type": "chat", provider: number, head: RequestHead, messages: Array<Piece>, } | { "type": "post_reasoning", model: string, options: GenerateOptions, message: Message, } | { "type": "check_args", tool: number, args: { [key in string]: JsonValue }, } | { "type": "pre_acting", call: ToolCall, } | { "type": "needs_approval", tool: number, args: { [key in string]: JsonValue }, } | { "type": "approve", call: ToolCall, } | { "type": "execute", tool: number, call: ToolCall, idempotencyKey: string, } | { "type": "post_acting", call: ToolCall, content: Array<ContentBlock>, isError: boolean, } | { "type": "check_output", json: string, };
+export type Ask = { "type": "sync" } | { "type": "prompt", input: string, } | { "type": "input", messages: Array<Message>, } | { "type": "pre_reasoning", model: string, options: GenerateOptions, messages: Array<Piece>, tools: Array<string>, } | { "type": "api_key", provider: number, } | { "type": "chat", provider: number, head: RequestHead, messages: Array<Piece>, summarises: boolean, } | { "type": "post_reasoning", model: string, options: GenerateOptions, message: Message, } | { "type": "check_args", tool: number, args: { [key in string]: JsonValue }, } | { "type": "pre_acting", call: ToolCall, } | { "type": "needs_approval", tool: number, args: { [key in string]: JsonValue }, } | { "type": "approve", call: ToolCall, } | { "type": "execute", tool: number, call: ToolCall, idempotencyKey: string, } | { "type": "post_acting", call: ToolCall, content: Array<ContentBlock>, isError: boolean, } | { "type": "check_output", json: string, };
 
 /**
  * For a run and its sub-agents together, across resumes, waits not counted. `maxCostUsd` needs `pricing`.
@@ -359,7 +359,7 @@ export type Renewal = {
  */
 lost: Array<string>,
 /**
- * In the order in which they were left.
+ * Each holder's in the order in which they were left.
  */
 requests: Array<StoredRequest>, };
 

@@ -158,6 +158,7 @@ pub enum Ask {
         provider: Handle,
         head: RequestHead,
         messages: Vec<Piece>,
+        summarises: bool,
     },
     PostReasoning {
         model: String,

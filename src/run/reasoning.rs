@@ -210,7 +210,8 @@ impl Machine {
         }
         let (provider, head) = (attempt.model.handle, attempt.whole_head());
         if attempt.model.custom {
-            let ask = Ask::Chat { provider, head, messages: attempt.messages.clone() };
+            let summarises = attempt.summary_upto.is_some();
+            let ask = Ask::Chat { provider, head, messages: attempt.messages.clone(), summarises };
             self.ask(thread, Task::Model(attempt), ask);
         } else {
             let request = head.with_messages(self.session[thread].assemble(&attempt.messages));

@@ -68,7 +68,7 @@ pub struct Lease {
 pub struct Renewal {
     /// The tokens that no longer hold their session.
     pub lost: Vec<String>,
-    /// In the order in which they were left.
+    /// Each holder's in the order in which they were left.
     pub requests: Vec<StoredRequest>,
 }
 
