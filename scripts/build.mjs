@@ -10,8 +10,9 @@ const flags = process.argv.slice(2)
 const INSTALL = ['ci', '--include=dev', '--ignore-scripts', '--no-dry-run', '--no-audit', '--no-fund']
 
 function buildAddon() {
-  const args = ['build', '--locked', '--message-format=json-render-diagnostics']
-  if (flags.includes('--release')) args.push('--release')
+  // Cargo skips link-time optimisation, without a word, for a library that is also built as an rlib.
+  const command = flags.includes('--release') ? ['rustc', '--release', '--lib', '--crate-type=cdylib'] : ['build']
+  const args = [...command, '--locked', '--message-format=json-render-diagnostics']
   let output
   try {
     output = execFileSync('cargo', args, { cwd: root, stdio: ['ignore', 'pipe', 'inherit'], maxBuffer: 1 << 28 })
