@@ -23,7 +23,7 @@ use std::{
     task::Poll,
     time::{Duration, SystemTime},
 };
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use ts_rs::TS;
 
 /// How long the usage may lag behind a reply's ending, or an error's body behind its status.
@@ -145,6 +145,8 @@ impl Endpoint {
     ) -> Result<(), Failure> {
         let mut progress = Progress::Open;
         let mut last_news = Instant::now();
+        // One timer for the whole body: moving it later costs next to nothing, unlike setting one for each token.
+        let mut silence = pin!(sleep(self.idle_timeout));
         loop {
             let patience = match progress {
                 Progress::Open => self.idle_timeout,
@@ -154,9 +156,14 @@ impl Endpoint {
             if patience.is_zero() {
                 return Ok(());
             }
-            // Past its ending a reply is whole, whatever becomes of the connection.
-            let Ok(first) = timeout(patience.min(self.idle_timeout), response.chunk()).await else {
-                return if progress == Progress::Open { Err(self.silent().into()) } else { Ok(()) };
+            if let Some(deadline) = Instant::now().checked_add(patience.min(self.idle_timeout)) {
+                silence.as_mut().reset(deadline);
+            }
+            let first = tokio::select! {
+                biased;
+                first = response.chunk() => first,
+                // Past its ending a reply is whole, whatever becomes of the connection.
+                () = &mut silence => return if progress == Progress::Open { Err(self.silent().into()) } else { Ok(()) },
             };
             let (mut next, mut batched) = (Some(first), 0);
             while let Some(read) = next {

@@ -2,8 +2,9 @@
 
 use crate::protocol::{ErrorCode, Result};
 use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor, value::MapAccessDeserializer};
 use serde_json::value::RawValue;
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt, iter, marker::PhantomData};
 
 /// Declares the fields that we read from an object. Each is a [`Field`], and the rest are skipped.
 macro_rules! fields {
@@ -39,7 +40,7 @@ impl<'a> Field<'a> {
     /// A string's text; empty for anything else.
     pub fn text(self) -> Cow<'a, str> {
         match self.raw().strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-            Some(plain) if !plain.contains('\\') => plain.into(),
+            Some(plain) if !plain.as_bytes().contains(&b'\\') => plain.into(),
             Some(_) => serde_json::from_str::<String>(self.raw()).unwrap_or_default().into(),
             None => "".into(),
         }
@@ -54,6 +55,9 @@ impl<'a> Field<'a> {
     pub fn number(self) -> Option<u64> {
         // Counts cross to JavaScript, whose integers end here.
         const MAX: f64 = (1u64 << 53) as f64;
+        if let &[digit @ b'0'..=b'9'] = self.raw().as_bytes() {
+            return Some(u64::from(digit - b'0'));
+        }
         let number: f64 = self.raw().trim_matches('"').parse().ok()?;
         (0.0..MAX).contains(&number).then_some(number as u64)
     }
@@ -66,6 +70,61 @@ impl<'a> Field<'a> {
     /// An object's fields; all empty for anything else.
     pub fn object<T: Default + Deserialize<'a>>(self) -> Result<T> {
         if self.is_object() { parse(self.raw()) } else { Ok(T::default()) }
+    }
+}
+
+/// Objects that are read in the same pass as what holds them. A [`Field`] is scanned again when it is opened, which
+/// counts for what comes with every token.
+#[derive(Default)]
+pub enum Nested<T> {
+    Object(T),
+    List(Vec<Self>),
+    #[default]
+    Other,
+}
+
+impl<T> Nested<T> {
+    /// A list's objects, each with its place in it; none for anything else.
+    pub fn objects(&self) -> impl Iterator<Item = (usize, &T)> {
+        let items = if let Self::List(items) = self { &items[..] } else { &[] };
+        items
+            .iter()
+            .enumerate()
+            .filter_map(|(at, item)| if let Self::Object(it) = item { Some((at, it)) } else { None })
+    }
+}
+
+impl<'a, T: Deserialize<'a>> Deserialize<'a> for Nested<T> {
+    fn deserialize<D: Deserializer<'a>>(parser: D) -> Result<Self, D::Error> {
+        parser.deserialize_any(NestedVisitor(PhantomData))
+    }
+}
+
+struct NestedVisitor<T>(PhantomData<T>);
+
+macro_rules! pass_over {
+    ($($method:ident($($type:ty)?)),*) => {$(
+        fn $method<E>(self $(, _: $type)?) -> Result<Self::Value, E> {
+            Ok(Nested::Other)
+        }
+    )*};
+}
+
+impl<'a, T: Deserialize<'a>> Visitor<'a> for NestedVisitor<T> {
+    type Value = Nested<T>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("JSON")
+    }
+
+    pass_over!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Nested::List)
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, entries: A) -> Result<Self::Value, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(entries)).map(Nested::Object)
     }
 }
 

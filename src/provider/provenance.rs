@@ -57,5 +57,6 @@ pub fn fingerprint(text: &str) -> String {
 }
 
 pub fn short_hex(digest: Digest) -> String {
-    digest.as_ref().iter().take(12).map(|byte| format!("{byte:02x}")).collect()
+    let nibbles = digest.as_ref().iter().take(12).flat_map(|byte| [byte >> 4, byte & 15]);
+    nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)).collect()
 }

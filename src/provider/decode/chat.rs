@@ -8,15 +8,25 @@ use crate::{
     protocol::{Dict, Ending, Result, limits},
     provider::{
         Failure,
-        json::{fields, parse},
+        json::{Field, Nested, fields, parse},
     },
 };
-use serde::de::IgnoredAny;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use std::mem::take;
 
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Chunk<'a> {
+    choices: Nested<Choice<'a>>,
+    usage: Field<'a>,
+    model: Field<'a>,
+    error: Field<'a>,
+    object: Field<'a>,
+}
+
 fields! {
-    Chunk { choices, usage, model, error, object }
+    RawChunk { choices }
     Choice { index, delta, message, finish_reason, usage, error }
     Said { content, refusal, reasoning_content, reasoning, reasoning_details, tool_calls }
     Part { r#type, text, thinking }
@@ -63,13 +73,13 @@ impl Chat {
             return Err(Failure::reported(None, json));
         }
         draft.note_model(chunk.model);
-        for raw in chunk.choices.items() {
-            let choice: Choice = raw.object()?;
+        for (at, choice) in chunk.choices.objects() {
             if choice.index.number().is_some_and(|index| index > 0) {
                 continue;
             }
             if choice.error.is_filled() {
-                return Err(Failure::reported(None, raw.raw()));
+                let raw = parse::<RawChunk>(json)?.choices.items();
+                return Err(Failure::reported(None, raw.get(at).map_or(json, |choice| choice.raw())));
             }
             // In a stream, a `message` repeats the deltas unless there were none.
             let is_message =

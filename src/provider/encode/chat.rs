@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 pub fn encode(target: Target, request: &ModelRequest) -> Encoded {
     let provenance = Provenance::of(target);
     let settings = settings(target, request);
-    let mut out = Writer::default();
+    let mut out = Writer::sized_for(request);
     out.object();
     if !request.tools.is_empty() && !settings.contains_key("tools") {
         let takes_unions = !target.is_openai() && target.claude_version().is_none();
@@ -28,7 +28,7 @@ pub fn encode(target: Target, request: &ModelRequest) -> Encoded {
     if !settings.contains_key("messages") {
         let system = system_prompt(request).map(|text| Turn::System(text.to_owned()));
         out.list("messages", system.into_iter().chain(history::turns(target, request)), |out, turn| match turn {
-            Turn::System(text) => _ = out.object().field("role", "system").field("content", text).end(),
+            Turn::System(text) => _ = out.object().text("role", "system").text("content", text).end(),
             Turn::User { results, parts } => user(out, target, results, parts),
             Turn::Assistant(blocks) => assistant(out, target, &provenance, &blocks),
         });
@@ -78,7 +78,7 @@ fn user<'a>(out: &mut Writer, target: Target, results: Vec<ToolResult<'a>>, own_
         if has_media {
             text = format!("{text}\n\n[Its attachments are in the next user message.]").trim_start().to_owned().into();
         }
-        out.object().field("role", "tool").field("tool_call_id", &id).field("content", text).end();
+        out.object().text("role", "tool").text("tool_call_id", &id).text("content", text).end();
         if has_media {
             parts.push(Part::Text(format!("Attachments from the result of tool call {id}:").into()));
             parts.extend(result.into_iter().filter(|part| part.text().is_none()));
@@ -90,11 +90,11 @@ fn user<'a>(out: &mut Writer, target: Target, results: Vec<ToolResult<'a>>, own_
     }
     // Mistral refuses a user message directly after a tool's.
     if follows_results && target.is_under("mistral.ai") {
-        out.object().field("role", "assistant").field("content", "Noted.").end();
+        out.object().text("role", "assistant").field("content", "Noted.").end();
     }
-    out.object().field("role", "user");
+    out.object().text("role", "user");
     if parts.iter().all(|part| part.text().is_some()) {
-        out.field("content", history::joined_text(&parts));
+        out.text("content", history::joined_text(&parts));
     } else {
         out.list("content", parts, part);
     }
@@ -103,7 +103,7 @@ fn user<'a>(out: &mut Writer, target: Target, results: Vec<ToolResult<'a>>, own_
 
 fn part(out: &mut Writer, part: Part) {
     match part {
-        Part::Text(text) => out.typed("text").field("text", text),
+        Part::Text(text) => out.typed("text").text("text", text),
         Part::Image(media) => out.typed("image_url").key("image_url").object().field("url", UrlOf(media)).end(),
         Part::File(media) => match history::audio_format(media) {
             Some(format) => {
@@ -138,11 +138,11 @@ fn assistant(out: &mut Writer, target: Target, provenance: &Provenance, blocks: 
         }
     }
 
-    out.object().field("role", "assistant");
+    out.object().text("role", "assistant");
     match texts[..] {
         [] => out.field("content", Value::Null),
-        [text] => out.field("content", text),
-        _ => out.field("content", texts.concat()),
+        [text] => out.text("content", text),
+        _ => out.text("content", texts.concat()),
     };
     // DeepSeek wants the field even on calls that another model made.
     let blank = (target.is_under("deepseek.com") && !calls.is_empty()).then(|| ("reasoning_content", String::new()));
@@ -154,7 +154,7 @@ fn assistant(out: &mut Writer, target: Target, provenance: &Provenance, blocks: 
         out.list("tool_calls", calls.into_iter().enumerate(), |out, (at, (id, name, input, provider_data))| {
             out.object().field("id", history::call_id(target, id)).field("type", "function");
             out.key("function").object().field("name", history::call_name(name));
-            out.field("arguments", json_text(input)).end();
+            out.text("arguments", json_text(input)).end();
             match provenance.models_own(provider_data).and_then(|data| data.get("extra_content")) {
                 Some(extra_content) => out.field("extra_content", extra_content),
                 None => out.optional("extra_content", unsigned_call(target).filter(|_| at == 0)),

@@ -27,7 +27,7 @@ struct Prompt<'a> {
 pub fn encode(target: Target, request: &ModelRequest) -> Encoded {
     let extra = |key| request.options.extra_body.as_ref().and_then(|extra| extra.get(key));
     let mut prompt = Prompt {
-        out: Writer::default(),
+        out: Writer::sized_for(request),
         target,
         digest: Context::new(&SHA256),
         digested: 0,
@@ -167,7 +167,7 @@ fn tool_result(out: &mut Writer, ToolResult { id, parts, is_error }: ToolResult)
 
 fn part(out: &mut Writer, part: Part) {
     match part {
-        Part::Text(text) => out.typed("text").field("text", text),
+        Part::Text(text) => out.typed("text").text("text", text),
         Part::Image(media) => source(out.typed("image"), media),
         Part::File(media) => source(out.typed("document"), media).optional("title", media.name.as_ref()),
     }

@@ -19,7 +19,7 @@ pub fn encode(target: Target, request: &ModelRequest) -> Result<Encoded> {
     }
     let provenance = Provenance::of(target);
     let settings = settings(target, request);
-    let mut out = Writer::default();
+    let mut out = Writer::sized_for(request);
     out.object();
     if !request.tools.is_empty() && !settings.contains_key("tools") {
         out.list("tools", &request.tools, |out, tool| {
@@ -31,7 +31,7 @@ pub fn encode(target: Target, request: &ModelRequest) -> Result<Encoded> {
     }
     if !settings.contains_key("input") {
         out.list("input", history::turns(target, request), |out, turn| match turn {
-            Turn::System(text) => _ = out.typed("message").field("role", "system").field("content", text).end(),
+            Turn::System(text) => _ = out.typed("message").field("role", "system").text("content", text).end(),
             Turn::User { results, parts } => {
                 for result in results {
                     content(out.typed("function_call_output").field("call_id", result.id), "output", result.parts);
@@ -76,7 +76,7 @@ fn settings(target: Target, request: &ModelRequest) -> Dict {
 /// Writes an item's last field, and ends the item.
 fn content(out: &mut Writer, key: &str, parts: Vec<Part>) {
     if parts.iter().all(|part| part.text().is_some()) {
-        out.field(key, history::joined_text(&parts));
+        out.text(key, history::joined_text(&parts));
     } else {
         out.list(key, parts, part);
     }
@@ -85,7 +85,7 @@ fn content(out: &mut Writer, key: &str, parts: Vec<Part>) {
 
 fn part(out: &mut Writer, part: Part) {
     match part {
-        Part::Text(text) => out.typed("input_text").field("text", text),
+        Part::Text(text) => out.typed("input_text").text("text", text),
         Part::Image(media) => out.typed("input_image").field("image_url", UrlOf(media)).field("detail", "auto"),
         Part::File(media) if media.data.is_some() => {
             out.typed("input_file").field("filename", history::file_name(media)).field("file_data", UrlOf(media))
@@ -106,7 +106,7 @@ fn assistant(out: &mut Writer, target: Target, provenance: &Provenance, blocks: 
                 }
             }
             ContentBlock::Text { text } if history::says_something(block) => {
-                out.typed("message").field("role", "assistant").field("content", text).end();
+                out.typed("message").field("role", "assistant").text("content", text).end();
             }
             ContentBlock::ToolUse { id, name, input, .. } => {
                 out.typed("function_call").field("call_id", history::call_id(target, id));

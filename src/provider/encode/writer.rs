@@ -1,8 +1,11 @@
 //! Writes JSON straight to bytes, so that a long history is copied once.
 
 use super::history::essence;
-use crate::protocol::{Dict, Media};
+use crate::protocol::{Dict, Media, ModelRequest};
 use serde::{Serialize, Serializer};
+
+/// About what a message takes beside its content.
+const MESSAGE_BYTES: usize = 160;
 
 #[derive(Default)]
 pub struct Writer {
@@ -10,6 +13,12 @@ pub struct Writer {
 }
 
 impl Writer {
+    /// With room for the whole request, since growing would copy the history again.
+    pub fn sized_for(request: &ModelRequest) -> Self {
+        let content = super::content_bytes(request);
+        Self { bytes: Vec::with_capacity(content + content / 16 + (request.messages.len() + 8) * MESSAGE_BYTES) }
+    }
+
     fn separate(&mut self) {
         if !matches!(self.bytes.last(), None | Some(b'{' | b'[' | b':')) {
             self.bytes.push(b',');
@@ -24,8 +33,39 @@ impl Writer {
     }
 
     pub fn key(&mut self, key: &str) -> &mut Self {
-        self.value(key).bytes.push(b':');
+        self.string(key).bytes.push(b':');
         self
+    }
+
+    /// As `field`, and several times as fast on long text, which most of each request is.
+    pub fn text(&mut self, key: &str, text: impl AsRef<str>) -> &mut Self {
+        self.key(key).string(text.as_ref())
+    }
+
+    fn string(&mut self, text: &str) -> &mut Self {
+        self.separate();
+        self.bytes.push(b'"');
+        let mut rest = text.as_bytes();
+        while let Some((plain, [special, after @ ..])) = rest.split_at_checked(plain_len(rest)) {
+            self.bytes.extend_from_slice(plain);
+            self.escape(*special);
+            rest = after;
+        }
+        self.bytes.extend_from_slice(rest);
+        self.close(b'"')
+    }
+
+    fn escape(&mut self, byte: u8) {
+        let letter = match byte {
+            b'"' | b'\\' => byte,
+            b'\x08' => b'b',
+            b'\x0c' => b'f',
+            b'\n' => b'n',
+            b'\r' => b'r',
+            b'\t' => b't',
+            _ => return self.bytes.extend(format!("\\u{byte:04x}").bytes()),
+        };
+        self.bytes.extend([b'\\', letter]);
     }
 
     pub fn field(&mut self, key: &str, value: impl Serialize) -> &mut Self {
@@ -81,6 +121,15 @@ impl Writer {
     }
 }
 
+/// How many bytes from the start need no escape. A block's test has no branch, so it compiles to vector instructions.
+fn plain_len(bytes: &[u8]) -> usize {
+    const BLOCK: usize = 16;
+    let is_special = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
+    let is_plain = |block: &&[u8; BLOCK]| !block.iter().fold(false, |any, byte| any | is_special(byte));
+    let skipped = bytes.as_chunks().0.iter().take_while(is_plain).count() * BLOCK;
+    bytes[skipped..].iter().position(is_special).map_or(bytes.len(), |at| skipped + at)
+}
+
 /// Serializes as a `data:` URL of the media, or else as its own URL.
 pub struct UrlOf<'a>(pub &'a Media);
 
@@ -96,4 +145,20 @@ impl Serialize for UrlOf<'_> {
 /// Arguments as the JSON text that OpenAI's APIs take.
 pub fn json_text(input: &Dict) -> String {
     serde_json::to_string(input).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Writer;
+
+    #[test]
+    fn text_is_escaped_as_serde_json_does_it_wherever_a_character_falls() {
+        for character in ('\0'..='\u{ff}').chain(['\u{2028}', '🦀']) {
+            for before in 0..40 {
+                let text = format!("{}{character}{}{character}", "a".repeat(before), "b".repeat(40 - before));
+                let (mut ours, mut serdes) = (Writer::default(), Writer::default());
+                assert_eq!(ours.string(&text).bytes, serdes.value(&text).bytes, "{text:?}");
+            }
+        }
+    }
 }
