@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::sync::OwnedSemaphorePermit;
 
-/// How long tokens after the first may wait for company.
+/// How long tokens after the first, and bookkeeping, may wait for company.
 const TOKEN_WAIT: Duration = Duration::from_millis(4);
 /// About how much JavaScript is given for one turn of its event loop.
 const BATCH_BYTES: usize = 32 << 10;
@@ -25,7 +25,7 @@ pub struct Parcel {
 
 impl Parcel {
     pub fn to(target: Target) -> Self {
-        let mut json = Vec::with_capacity(128);
+        let mut json = Vec::with_capacity(64);
         json.push(b'[');
         drop(serde_json::to_writer(&mut json, &target));
         Self { json, items: 0, room: Vec::new() }

@@ -83,6 +83,26 @@ impl Drop for RunHandle {
     }
 }
 
+/// Whether a parcel is worth waking JavaScript for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    Bookkeeping,
+    /// Only the first of a stream are.
+    Deltas,
+    Now,
+}
+
+impl Urgency {
+    fn of(effect: &Effect) -> Self {
+        match effect {
+            Effect::Notify(_, Notice::Delta(_)) => Self::Deltas,
+            Effect::Notify(_, Notice::Persisted { .. } | Notice::Iteration { .. }) => Self::Bookkeeping,
+            Effect::Notify(..) => Self::Now,
+            _ => Self::Bookkeeping,
+        }
+    }
+}
+
 struct Driver {
     host: Arc<Host>,
     keeper: Arc<Keeper>,
@@ -115,7 +135,7 @@ impl Driver {
         self.inbox.close();
         self.free().await;
         self.parcel.add(&(ROOT, Notice::Done { caller: None, outcome }));
-        self.flush(false);
+        self.flush(Urgency::Now);
     }
 
     async fn open(&mut self, start: Start, kit: Arc<Kit>) -> Result<Machine> {
@@ -138,9 +158,9 @@ impl Driver {
             if let Some(commit) = machine.poll_commit() {
                 self.hold.as_ref().ok_or_else(|| superseded(&self.session_id))?.append(commit).await?;
             }
-            let (mut parks, mut only_deltas) = (None, true);
+            let (mut parks, mut urgency) = (None, Urgency::Bookkeeping);
             for effect in machine.poll_effects() {
-                only_deltas &= matches!(effect, Effect::Notify(_, Notice::Delta(_)));
+                urgency = urgency.max(Urgency::of(&effect));
                 match effect {
                     Effect::End(outcome) => return Ok(outcome),
                     Effect::Park { timed } => parks = Some(timed),
@@ -152,7 +172,7 @@ impl Driver {
                     return Ok(outcome);
                 }
             } else {
-                self.flush(only_deltas);
+                self.flush(urgency);
                 let mail = self.next_mail(machine.deadline()).await;
                 self.feed(machine, mail)?;
             }
@@ -165,8 +185,12 @@ impl Driver {
 
     fn perform(&mut self, effect: Effect) {
         match effect {
-            // Most of what crosses is the agent's own tokens, so they cross bare.
+            // These are most of what crosses, and JavaScript parses an object far more slowly, so they cross bare.
             Effect::Notify(ROOT, Notice::Delta(Delta::Token { data })) => self.parcel.add(&data),
+            Effect::Notify(ROOT, Notice::Delta(Delta::ToolCallDelta { index, name, data })) => {
+                self.parcel.add(&(data, name, index));
+            }
+            Effect::Notify(ROOT, Notice::Persisted { seq }) => self.parcel.add(&seq),
             Effect::Notify(thread, notice) => self.parcel.add(&(thread, notice)),
             Effect::CallModel { op, provider, request, api_key } => {
                 let call = ModelCall { op, mail: self.mail.clone(), room: self.room.clone() };
@@ -219,14 +243,15 @@ impl Driver {
         mail.unwrap_or(Mail::Input(Input::Tick))
     }
 
-    fn flush(&mut self, only_deltas: bool) {
+    fn flush(&mut self, urgency: Urgency) {
         if self.parcel.is_empty() {
             return self.parcel.room.clear();
         }
         let parcel = std::mem::replace(&mut self.parcel, Parcel::to(self.target));
-        match std::mem::replace(&mut self.is_streaming, only_deltas) && only_deltas {
-            true => self.host.outbox.send_soon(parcel),
-            false => self.host.outbox.send(parcel),
+        let was_streaming = std::mem::replace(&mut self.is_streaming, urgency == Urgency::Deltas);
+        match (urgency, was_streaming) {
+            (Urgency::Bookkeeping, _) | (Urgency::Deltas, true) => self.host.outbox.send_soon(parcel),
+            _ => self.host.outbox.send(parcel),
         }
     }
 
@@ -234,7 +259,7 @@ impl Driver {
     async fn park(&mut self, machine: &mut Machine, timed: bool) -> Result<Option<Outcome>> {
         self.free().await;
         self.parcel.add(&(ROOT, Notice::Parked { timed, commands: self.commands }));
-        self.flush(false);
+        self.flush(Urgency::Now);
 
         let seq = machine.session().seq;
         let mut watch = Watch::patient(&self.keeper, &self.session_id);

@@ -10,6 +10,7 @@ import type { LiveRun } from './live-run.js'
 export class Audience {
   readonly #callers = new Map<number, Caller>()
   #streaming: Caller[] = []
+  #blankToken: AgentEvent<'agent.token'> | undefined
   /** The text of the reply under way, for a reader that attaches in the middle of it. */
   replyText = ''
   /** The answer that passed a Standard Schema, and what that made of it. */
@@ -30,6 +31,7 @@ export class Audience {
   }
 
   begin(): void {
+    this.#blankToken = undefined
     for (const [id, caller] of this.#callers) if (id === 0 || caller.isAttached) this.admit(id)
   }
 
@@ -53,7 +55,12 @@ export class Audience {
 
   token(data: string): void {
     this.replyText += data
-    if (this.wants('agent.token')) this.publish({ type: 'agent.token', ...this.run.root.context, data })
+    if (!this.wants('agent.token')) return
+    // V8 copies a whole object many times faster than it spreads one into another.
+    this.#blankToken ??= { type: 'agent.token', ...this.run.root.context, data: '' }
+    const event = { ...this.#blankToken }
+    event.data = data
+    this.publish(event)
   }
 
   /** For one caller, while the run goes on. */

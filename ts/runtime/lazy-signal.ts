@@ -1,3 +1,13 @@
+const SOURCE = Symbol('signal')
+// One getter for all. With a getter of its own, each context would be a hash table to V8, slow to make and to read.
+const SIGNAL: PropertyDescriptor = {
+  get(this: { [SOURCE]: LazySignal }) {
+    return this[SOURCE].signal
+  },
+  enumerable: true,
+  configurable: true,
+}
+
 /** An AbortController that is made only if its signal is read, which most hooks and tools never do. */
 export class LazySignal {
   #controller: AbortController | undefined
@@ -9,6 +19,12 @@ export class LazySignal {
       if (this.reason) this.#controller.abort(this.reason)
     }
     return this.#controller.signal
+  }
+
+  /** Gives `holder` a `signal`, which a spread copies too. */
+  lendTo<T extends object>(holder: T): T & { signal: AbortSignal } {
+    Object.defineProperty(holder, SOURCE, { value: this })
+    return Object.defineProperty(holder, 'signal', SIGNAL) as T & { signal: AbortSignal }
   }
 
   abort(reason: Error): void {

@@ -3,7 +3,7 @@ import { AsyncResource } from 'node:async_hooks'
 import { AgentError, toError } from '../errors.js'
 import { callerJson } from '../json.js'
 import { type Input, toMessages } from '../messages.js'
-import type { Command, Conclusion, ErrorData, Notice, Outcome, RunContext, Start } from '../protocol.js'
+import type { Command, Conclusion, ErrorData, Outcome, RunContext, Start } from '../protocol.js'
 import type { Backend } from '../providers.js'
 import type { CompiledTool, ToolRegistry } from '../tools.js'
 import type { Op } from './asks.js'
@@ -17,7 +17,7 @@ import * as dispatcher from './dispatcher.js'
 import { Lane } from './lane.js'
 import { LazySignal } from './lazy-signal.js'
 import { type NativeRun, native, newHandle } from './native.js'
-import { takeNotice } from './notices.js'
+import { type Item, takeItem } from './notices.js'
 import { Requests } from './requests.js'
 import { currentScope, Scope } from './scope.js'
 import type { Joining } from './starting.js'
@@ -134,15 +134,13 @@ export class LiveRun implements dispatcher.Receiver {
   }
 
   receive(parcel: dispatcher.Parcel, from: number): number {
-    return this.#context.runInAsyncScope(() => {
-      let at = from
-      while (at < parcel.length && !dispatcher.isDrainPaused()) {
-        const item = parcel[at++] as string | [number, Notice]
-        if (typeof item === 'string') this.audience.token(item)
-        else takeNotice(this, item[0], item[1])
-      }
-      return at
-    })
+    return this.#context.runInAsyncScope(this.#take, this, parcel, from)
+  }
+
+  #take(parcel: dispatcher.Parcel, from: number): number {
+    let at = from
+    while (at < parcel.length && !dispatcher.isDrainPaused()) takeItem(this, parcel[at++] as Item)
+    return at
   }
 
   /** Does `step` now, or right after the pause that a `once` listener has caused. */

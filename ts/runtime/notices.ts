@@ -1,6 +1,6 @@
 // Turns what a run tells into events and calls of observers.
 import { AgentError, type LLMNetworkError, warn } from '../errors.js'
-import type { LLMResponse } from '../hooks.js'
+import type { LLMResponse, ToolOutcome } from '../hooks.js'
 import { deepFreeze } from '../json.js'
 import { textOf } from '../messages.js'
 import type { Message, Notice, PackedEvent, ToolSpec } from '../protocol.js'
@@ -14,7 +14,17 @@ import { Thread } from './thread.js'
 type Of<T extends Notice['type']> = Extract<Notice, { type: T }>
 type Handlers = { [T in Exclude<Notice['type'], 'child'>]: (notice: Of<T>, thread: Thread, run: LiveRun) => void }
 
-export function takeNotice(run: LiveRun, threadId: number, notice: Notice): void {
+/** A notice with its thread's id. The agent's own tokens, pieces of calls and stored positions come bare. */
+export type Item = [thread: number, Notice] | string | [data: string, name: string, index: number] | number
+
+export function takeItem(run: LiveRun, item: Item): void {
+  if (typeof item === 'string') run.audience.token(item)
+  else if (typeof item === 'number') run.root.emit('agent.persist', { seq: item })
+  else if (item.length === 2) takeNotice(run, item[0], item[1])
+  else run.root.emit('agent.tool_call_delta', { index: item[2], name: item[1], data: item[0] })
+}
+
+function takeNotice(run: LiveRun, threadId: number, notice: Notice): void {
   if (notice.type === 'child') addChild(run, threadId, notice)
   else HANDLERS[notice.type](notice as never, run.threads.get(threadId) ?? run.root, run)
 }
@@ -50,8 +60,11 @@ const HANDLERS: Handlers = {
   },
   tool_ended({ toolCallId, name, result, error, durationMs }, thread) {
     thread.emit('agent.tool_result', { toolCallId, name, result, isError: error !== undefined })
-    thread.observe(error ? 'onToolError' : 'onToolEnd', (ctx) => {
-      const outcome = { ...ctx, success: !error, ...(error && { errorCode: error }), durationMs }
+    thread.observe(error ? 'onToolError' : 'onToolEnd', () => {
+      const outcome = thread.hookContext(thread.scope, thread.run.stop) as ToolOutcome
+      outcome.success = !error
+      if (error) outcome.errorCode = error
+      outcome.durationMs = durationMs
       return [name, result, toolCallId, Object.freeze(outcome)]
     })
   },
@@ -76,7 +89,11 @@ const HANDLERS: Handlers = {
     if (!run.audience.wants('agent.error')) warn(error.message)
     run.root.emit('agent.error', { error: run.error(error), fatal: false })
   },
-  ask: ({ id, ask }, thread) => takeAsk(thread, id, ask),
+  ask({ id, ask }, thread, run) {
+    // It runs no user code, and so needs no context of its own.
+    if (ask.type === 'sync') run.lane.push(() => void run.send({ answer: { id, answer: 'ok' } }))
+    else takeAsk(thread, id, ask)
+  },
   abort({ id, error }, _, run) {
     const reason = run.error(error)
     run.requests.rejectInterruptsOf(id, reason)

@@ -28,7 +28,7 @@ export function steer(op: Op, name: HookName, eventOf: Chain['eventOf']): Maybe<
   const { thread } = op
   if (thread.hookFault) throw new HookThrew('subAgentHooks', thread.hookFault.thrown)
   const hooks = thread.hooksFor(name)
-  const among = [...new Set([...thread.hooks, ...hooks])]
+  const among = thread.origin ? [...new Set([...thread.hooks, ...hooks])] : thread.hooks
   const draft = new Draft(thread.run.core.agent, thread.system, thread.mirror.history())
   const steered = runChain({ name, hooks, among, ctx: op.ctx, draft, eventOf, isWanted: () => op.isWanted })
   const answerOf = (steering: Steering): Answer => (steering.changedBy.length > 0 ? { steering } : 'ok')

@@ -44,7 +44,8 @@ export class Thread {
   /** A parent's guards come after its child's, so that they see what would really happen. */
   hooksFor(name: HookName): AgentHooks[] {
     const own = this.hooks.filter((hook) => hook[name] !== undefined)
-    const guards = this.origin && GUARDS.includes(name) ? this.origin.parent.hooksFor(name) : []
+    if (!this.origin || !GUARDS.includes(name)) return own
+    const guards = this.origin.parent.hooksFor(name)
     return [...own.filter((hook) => !guards.includes(hook)), ...guards]
   }
 
@@ -65,17 +66,13 @@ export class Thread {
 
   hookContext(scope: Scope, stop: LazySignal): HookContext {
     const { core, deps } = this.run
-    return {
-      ...this.context,
-      ...(this.origin && { parentRunId: this.origin.parent.context.runId }),
-      iteration: this.#iteration,
-      deps,
-      agent: core.agent,
-      get signal() {
-        return stop.signal
-      },
-      interrupt: (reason, payload, options) => interrupt(core, scope.innermost(), reason, payload, options),
-    }
+    const ctx = Object.assign({}, this.context) as HookContext
+    if (this.origin) ctx.parentRunId = this.origin.parent.context.runId
+    ctx.iteration = this.#iteration
+    ctx.deps = deps
+    ctx.agent = core.agent
+    ctx.interrupt = (reason, payload, options) => interrupt(core, scope.innermost(), reason, payload, options)
+    return stop.lendTo(ctx)
   }
 
   /** `argumentsOf` is called at once, and only if a hook has this method. */
