@@ -234,3 +234,25 @@ test("a wrong type or a misspelt option is 'invalid_argument', which names it, a
   }
   assert.equal((await agent.run('go')).answer, 'ok')
 })
+
+test('the largest numbers that the options take are carried to Rust', async () => {
+  const most = Number.MAX_SAFE_INTEGER
+  const llm = {
+    ...calling('noop'),
+    contextWindow: most,
+    retry: { maxRetries: most, baseDelayMs: most, maxDelayMs: most },
+  }
+  const limits = { maxIterations: most, budget: { maxTokens: most, maxToolCalls: most, maxDurationMs: most } }
+  const agent = new Agent({
+    llm,
+    tools: [anyTool('noop', undefined, { timeoutMs: most })],
+    maxToolResultBytes: most,
+    maxConsecutiveFailCount: most,
+    maxSubAgentDepth: most,
+    generateOptions: { maxTokens: most },
+    store: new MemoryStore({ maxSessions: most }),
+    ...limits,
+  })
+  assert.equal((await agent.run('go', limits)).answer, 'ok')
+  await agent.close({ drainMs: most })
+})

@@ -16,6 +16,7 @@ pub struct Setup {
     pub max_sub_agent_depth: Option<usize>,
     pub hold_tokens: Option<bool>,
     pub max_tool_result_bytes: Option<usize>,
+    #[serde(default, deserialize_with = "saturated")]
     pub max_retries: Option<u32>,
     pub budget: Option<Budget>,
     /// Absent if turned off.
@@ -69,6 +70,7 @@ pub struct Model {
 #[serde(rename_all = "camelCase")]
 #[ts(optional_fields)]
 pub struct RetryOptions {
+    #[serde(default, deserialize_with = "saturated")]
     pub max_retries: Option<u32>,
     pub base_delay_ms: Option<u64>,
     pub max_delay_ms: Option<u64>,
@@ -111,6 +113,7 @@ pub enum Strategy {
 #[ts(optional_fields)]
 pub struct PlanSettings {
     pub max_plan_steps: Option<usize>,
+    #[serde(default, deserialize_with = "saturated")]
     pub replan_threshold: Option<u32>,
     pub confirm_plan: Option<bool>,
 }
@@ -119,6 +122,7 @@ pub struct PlanSettings {
 #[serde(rename_all = "camelCase")]
 #[ts(optional_fields)]
 pub struct JobSettings {
+    #[serde(default, deserialize_with = "saturated")]
     pub max_rounds: Option<u32>,
     pub max_parallel_nodes: Option<usize>,
     pub max_total_nodes: Option<usize>,
@@ -170,4 +174,9 @@ pub enum Approval {
     Never,
     Always,
     Ask,
+}
+
+/// JavaScript's counts go up to 2^53, and `Number.MAX_SAFE_INTEGER` is how its users say "no limit".
+fn saturated<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D::Error> {
+    Ok(Option::<u64>::deserialize(deserializer)?.map(|count| u32::try_from(count).unwrap_or(u32::MAX)))
 }
