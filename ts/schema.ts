@@ -7,7 +7,13 @@ import type { Dict } from './messages.js'
 // biome-ignore lint/suspicious/noExplicitAny: a plain JSON Schema gives no type to infer
 export type Schema<T = any> = StandardSchemaV1<any, T> | { type?: string | readonly string[]; [key: string]: unknown }
 
-type Converter = { input?(options: { target: string }): Dict }
+type Converter = { input?(options: { target: string; libraryOptions?: Dict }): Dict }
+
+/** These would refuse a refinement, which JSON Schema cannot say. The model is not told of it, but it still applies. */
+const SKIP_REFINEMENTS: Record<string, Dict> = {
+  valibot: { overrideAction: ({ jsonSchema }: Dict) => jsonSchema },
+  arktype: { fallback: { predicate: ({ base }: Dict) => base } },
+}
 
 const converted = new WeakMap<object, Dict>()
 
@@ -36,11 +42,14 @@ function convert(schema: StandardSchemaV1, name: string): Dict {
     const cure =
       vendor === 'valibot'
         ? 'Wrap it in toStandardJsonSchema() from @valibot/to-json-schema'
-        : 'Use a library with Standard JSON Schema (Zod from 4.2, ArkType from 2.1.28), or pass plain JSON Schema'
+        : 'Use Zod from 4.2 (with zod/mini, wrap it in z.toJSONSchema()), ArkType from 2.1.28, or plain JSON Schema'
     throw check.invalid(`${name} is a ${vendor} schema that cannot give JSON Schema. ${cure}.`)
   }
   try {
-    const { $schema: _, ...json } = jsonSchema.input({ target: 'draft-2020-12' })
+    const { $schema: _, ...json } = jsonSchema.input({
+      target: 'draft-2020-12',
+      libraryOptions: SKIP_REFINEMENTS[vendor],
+    })
     return json
   } catch (error) {
     throw check.invalid(`${name} cannot be written as JSON Schema (${describe(error)}). Use types that JSON has.`)
