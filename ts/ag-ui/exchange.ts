@@ -1,32 +1,23 @@
 // One request: it starts, resumes or joins the session's run, and tells the client how that goes.
 import type { Agent } from '../agent.js'
 import { isObject } from '../check.js'
-import { AgentError, describe, warn } from '../errors.js'
+import type { AgentError } from '../errors.js'
 import type { Dict } from '../messages.js'
-import type { ErrorCode, Message, Wait } from '../protocol.js'
+import type { Message } from '../protocol.js'
 import type { Run, RunResult } from '../run.js'
+import { decide } from './decisions.js'
+import { ClientError, explain } from './failure.js'
 import type { AgUiOptions, AgUiRunOptions } from './index.js'
-import type { AgUiInput, ResumeEntry } from './input.js'
-import { toDecision, toInterrupt } from './interrupts.js'
+import type { AgUiInput } from './input.js'
+import { toInterrupt } from './interrupts.js'
 import { Transcript } from './transcript.js'
-
-/** What a client can mend. Any other error's message may tell of the server, so it stays there. */
-const FOR_CLIENTS: Partial<Record<ErrorCode, string>> = {
-  session_busy: 'The thread has a run at work. Send no new message to join it.',
-  session_waiting: 'The thread has open interrupts. Answer them with resume.',
-  not_pending: 'That interrupt is not open. Send no new message to get the open ones.',
-  input_rejected: 'The message was not accepted.',
-}
-
-/** A failure whose message is meant for the client. */
-class ClientError extends AgentError {}
 
 export class Exchange {
   readonly #transcript: Transcript
   /** As they stood before the run that this request began, with what it said. */
   #messages: Message[] = []
   #run: Run | undefined
-  /** The request has a new message or an answer. */
+  /** The request has a message or an answer that is new. */
   #asksForWork = false
   #refusal: { error: unknown } | undefined
 
@@ -47,7 +38,7 @@ export class Exchange {
       this.#run = await this.#act(said, runOptions)
       await this.#run?.started
     } catch (error) {
-      // Of the clients that find a crashed run, one takes it up and the others join.
+      // Another request took up the crashed run first, or brought the same answer.
       const joins = (error as AgentError).code === 'session_busy' && !this.#asksForWork
       this.#refusal = joins ? undefined : { error }
       this.#run = undefined
@@ -63,7 +54,7 @@ export class Exchange {
       if (ending) yield { type: 'RUN_FINISHED', threadId, runId, ...ending }
     } catch (error) {
       yield* this.#transcript.close()
-      yield { type: 'RUN_ERROR', ...this.#explain(error) }
+      yield { type: 'RUN_ERROR', ...explain(error, this.options.onError) }
     }
   }
 
@@ -79,10 +70,11 @@ export class Exchange {
     }
     this.#messages = session ? await agent.sessions.messages(sessionId) : []
     const fresh = said.filter(({ id }) => this.#messages.every((stored) => stored.id !== id))
-    this.#asksForWork = resume.length > 0 || fresh.length > 0
+    this.#asksForWork = fresh.length > 0
 
     if (resume.length > 0) {
-      const decisions = await this.#decisions(resume, session?.pending)
+      const { decisions, isRepeat } = await decide(agent.sessions, session, resume, this.options.allowEdits ?? false)
+      this.#asksForWork ||= !isRepeat
       const run = agent.resumeStream(sessionId, { ...options, decisions })
       if (fresh.length > 0) run.steer(fresh)
       return run
@@ -94,26 +86,6 @@ export class Exchange {
     const isStopped = session?.status === 'failed' || session?.status === 'interrupted'
     const goesOn = session?.status === 'crashed' || (isStopped && command === 'resume')
     return goesOn ? agent.resumeStream(sessionId, options) : undefined
-  }
-
-  async #decisions(entries: ResumeEntry[], pending: Wait[] | undefined): Promise<Record<string, Dict>> {
-    const kinds = new Map<string, string>(pending?.map(({ id, kind }) => [id, kind]))
-    if (pending && entries.some(({ interruptId }) => !kinds.has(interruptId))) {
-      // An answer may be sent twice. Whether it is the same one is for the run to say.
-      for (const stored of await this.agent.sessions.trajectory(this.sessionId)) {
-        const event = stored.type === 'subagent' ? stored.event : stored
-        const wait = event.type === 'waiting_for_user' ? event.interaction : undefined
-        if (wait && !kinds.has(wait.id)) kinds.set(wait.id, wait.kind)
-      }
-    }
-    const decide = (entry: ResumeEntry): [string, Dict] => {
-      const kind = kinds.get(entry.interruptId)
-      if (kind === undefined) throw new AgentError('not_pending', 'The session has no such wait.')
-      const decision = toDecision(kind, entry, this.options.allowEdits ?? false)
-      if (decision) return [entry.interruptId, decision]
-      throw new ClientError('invalid_argument', `The payload for ${entry.interruptId} does not fit its responseSchema.`)
-    }
-    return Object.fromEntries(entries.map(decide))
   }
 
   /** For the request that began the run. */
@@ -191,21 +163,5 @@ export class Exchange {
     const interrupts = state?.pending.map((wait) => toInterrupt(wait, this.options.allowEdits ?? false)) ?? []
     if (interrupts.length > 0) return { type: 'interrupt', interrupts }
     return { type: state?.status === 'interrupted' ? 'cancelled' : 'success' }
-  }
-
-  #explain(error: unknown): { code: ErrorCode; message: string } {
-    if (error instanceof ClientError) return { code: error.code, message: error.message }
-    const failure = error instanceof AgentError ? error : new AgentError('internal', describe(error), { cause: error })
-    const { code } = failure
-    const usual = FOR_CLIENTS[code] ?? `The run failed (${code}).`
-    try {
-      const { onError } = this.options
-      if (!onError && !FOR_CLIENTS[code]) warn(`An AG-UI run failed: ${failure.message} Pass onError to handle this.`)
-      const message = onError?.(failure)
-      return { code, message: typeof message === 'string' ? message : usual }
-    } catch (thrown) {
-      warn(`agUiHandler's onError threw: ${describe(thrown)}`)
-      return { code, message: usual }
-    }
   }
 }
