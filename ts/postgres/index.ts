@@ -1,9 +1,9 @@
-import { filled, func, having, invalid, is, positive, shape } from '../check.js'
+import { boolean, filled, func, having, invalid, is, positive, shape } from '../check.js'
 import type { Append, Lease, Renewal, SessionPage, StoredSession, StoredWaitPage, StoreQuery } from '../protocol.js'
 import type { SessionStore } from '../session-store.js'
 import { Database, openPool, type PostgresPool } from './database.js'
 import { list, pending, read } from './reads.js'
-import { migrate } from './schema.js'
+import { checkMigrated, migrate } from './schema.js'
 
 export type { PostgresPool }
 
@@ -26,6 +26,8 @@ export type PostgresStoreOptions = (
   leaseMs?: number
   /** How often to renew leases and look for other processes' work; 500. At most a third of `leaseMs`. */
   pollMs?: number
+  /** With false, the store makes and migrates nothing: a schema that is missing or older is an error. */
+  create?: boolean
 }
 
 const checkOptions = shape({
@@ -38,6 +40,7 @@ const checkOptions = shape({
   ),
   leaseMs: positive,
   pollMs: positive,
+  create: boolean,
 })
 
 /**
@@ -52,6 +55,7 @@ export class PostgresStore implements SessionStore {
   readonly pollMs: number
   readonly #database: Database
   readonly #lease: string
+  readonly #creates: boolean
   readonly #endPool?: () => Promise<void>
   readonly #working = new Set<Promise<unknown>>()
   #migrated?: Promise<void>
@@ -68,6 +72,7 @@ export class PostgresStore implements SessionStore {
       throw invalid('options.pollMs must be at most a third of options.leaseMs, or leases would lapse while in use.')
     }
     this.pollMs = pollMs
+    this.#creates = options.create ?? true
     this.#lease = `${leaseMs / 1000} seconds`
     if (options.pool) {
       this.#database = new Database(options.pool, schema)
@@ -146,7 +151,7 @@ export class PostgresStore implements SessionStore {
 
   async #work<T>(operation: (database: Database) => Promise<T>): Promise<T> {
     if (this.#closed) throw this.#database.error('it is closed', 'Close a store only after the agents that use it.')
-    this.#migrated ??= migrate(this.#database).catch((error: unknown) => {
+    this.#migrated ??= (this.#creates ? migrate : checkMigrated)(this.#database).catch((error: unknown) => {
       // The server may only have been starting: the next operation tries again.
       this.#migrated = undefined
       throw error

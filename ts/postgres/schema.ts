@@ -165,6 +165,15 @@ export async function migrate(database: Database): Promise<void> {
   }
 }
 
+/** Fails unless the schema is at this version. It only reads. */
+export async function checkMigrated(database: Database): Promise<void> {
+  const { version } = await inspect(database)
+  if (version === 0) throw database.error('the database has no such store', "Check the database and the schema's name.")
+  if (version < MIGRATIONS.length) {
+    throw database.error(`it has the older schema version ${version}`, 'Start your application once, to migrate it.')
+  }
+}
+
 async function inspect(database: Database): Promise<{ hasSchema: boolean; version: number }> {
   const [found] = await database.query<{ encoding: string; schema: string | null; versions: string | null }>(
     `SELECT current_setting('server_encoding') AS encoding, to_regnamespace($1)::text AS schema,

@@ -1,0 +1,30 @@
+// Opens the store that the command line names, and never makes one.
+import { existsSync } from 'node:fs'
+import { invalid } from '../check.js'
+import { PostgresStore } from '../postgres/index.js'
+import type { SessionStore } from '../session-store.js'
+import { SqliteStore } from '../stores.js'
+
+const POSTGRES = /^postgres(ql)?:/i
+/** An argument that may hold a password: a URL, a mistyped one, or libpq's `key=value` form. */
+const CONNECTION = /^(--?[\w-]+=)?([a-z][\w+.-]+:\/|postgres(ql)?:)|:.*@|password\s*=/is
+
+/** An argument as a message may quote it. */
+export function quoted(argument: string): string {
+  return CONNECTION.test(argument) ? 'what looks like a database URL' : JSON.stringify(argument)
+}
+
+export function isPostgres(database: string): boolean {
+  return POSTGRES.test(database)
+}
+
+export function openDatabase(database: string, schema?: string): SessionStore & { close(): unknown } {
+  if (isPostgres(database)) {
+    return new PostgresStore({ connectionString: database, schema, create: false })
+  }
+  if (schema !== undefined) throw invalid('--schema is for a postgres:// URL. Leave it out for a SQLite file.')
+  if (CONNECTION.test(database) && !existsSync(database)) {
+    throw invalid('DB must be the path of a SQLite file, or a URL such as postgres://user@host:5432/database.')
+  }
+  return new SqliteStore(database, { create: false })
+}

@@ -1,0 +1,68 @@
+// A trajectory event as the command shows it.
+import { textOf } from '../messages.js'
+import type { ModelCall, TrajectoryEventKind } from '../protocol.js'
+import type { TrajectoryEvent } from '../trajectory.js'
+import { clip, timeOf } from './terminal.js'
+
+const MAX_TEXT = 400
+const LABEL_WIDTH = 9
+
+export function eventLine(event: TrajectoryEvent): string {
+  const [label, text] = tell(event)
+  const agent = event.type === 'subagent' ? `[${event.agent}] ` : ''
+  const hooks = event.changed_by ? ` (changed by ${event.changed_by.join(', ')})` : ''
+  return `${timeOf(event.at)}  ${label.padEnd(LABEL_WIDTH)}  ${agent}${clip(text, MAX_TEXT)}${hooks}`.trimEnd()
+}
+
+/** Each request holds the whole history, so together they would be quadratic in size: they go without it. */
+export function eventJson(event: TrajectoryEventKind): object {
+  if (event.type === 'subagent') return { ...event, event: eventJson(event.event) }
+  if (event.type !== 'reasoning_started') return event
+  const { model, options, tools } = event.request
+  return { ...event, request: { model, options, tools: tools.map((tool) => tool.name) } }
+}
+
+function cost({ latency_ms, usage }: ModelCall): string {
+  return `(${latency_ms} ms${usage ? `, ${usage.totalTokens} tokens` : ''})`
+}
+
+function tell(event: TrajectoryEventKind): [label: string, text: string] {
+  switch (event.type) {
+    case 'subagent':
+      return tell(event.event)
+    case 'user_message':
+      return ['user', event.text]
+    case 'message_added':
+      return ['message', `from ${event.source}: ${textOf(event.message.content)}`]
+    case 'reasoning_started':
+      return ['model', event.request.model]
+    case 'assistant_message': {
+      const calls = event.blocks.flatMap((block) => (block.type === 'tool_use' ? [`→ ${block.name}`] : []))
+      return ['reply', [cost(event), textOf(event.blocks), ...calls].filter(Boolean).join(' ')]
+    }
+    case 'model_used':
+      return ['no turn', cost(event)]
+    case 'tool_started':
+      return ['tool', `${event.name} ${JSON.stringify(event.arguments)}`]
+    case 'tool_completed': {
+      const outcome = event.error_code ?? `${event.duration_ms} ms`
+      return [event.is_error ? 'error' : 'result', `${event.name} (${outcome}) ${textOf(event.output)}`]
+    }
+    case 'waiting_for_user':
+      return ['waiting', `${event.interaction.kind} ${event.interaction.id}: ${event.interaction.reason}`]
+    case 'wait_closed':
+      return event.outcome === 'decided'
+        ? ['decided', `${event.id} ${JSON.stringify(event.decision)}`]
+        : ['closed', `${event.id} ${event.outcome}`]
+    case 'plan':
+      return ['plan', `${event.change}: ${event.plan.map((step) => `${step.id} ${step.status}`).join(', ')}`]
+    case 'compacted':
+      return ['compacted', `${event.messages} messages: ${event.summary}`]
+    case 'failed':
+      return [event.will_retry ? 'retry' : 'failed', `${event.kind}: ${event.message}`]
+    case 'succeeded':
+      return ['succeeded', event.final_resp ?? '']
+    default:
+      return [event.type, '']
+  }
+}

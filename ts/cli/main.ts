@@ -1,0 +1,108 @@
+#!/usr/bin/env node
+// The `runspool` command.
+import { readFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { parseArgs } from 'node:util'
+import { Agent } from '../agent.js'
+import { AgentError, describe } from '../errors.js'
+import { COMMANDS, type Command, type Flags } from './commands.js'
+import { openDatabase, quoted } from './database.js'
+import { printable, printLine } from './terminal.js'
+
+const HELP = `Look into the sessions of a runspool store.
+
+Usage:
+  runspool sessions DB [--prefix P] [--status S]   List the sessions
+  runspool pending DB [--prefix P]                 List what waits for a person, oldest first
+  runspool show DB ID [--follow]                   Print a session's steps, and with --follow its new ones
+  runspool trace DB ID [-o FILE]                   Write a session's trace page, by default to ID.html
+  runspool cancel DB ID                            End a run that is working or waiting, in any process
+
+DB is a SQLite file or a postgres:// URL. It is never created. PGPASSWORD can give the URL's password.
+
+Options:
+  --json           Print JSON; for show, one event a line
+  --schema NAME    The PostgreSQL schema, if it is not runspool
+  -h, --help       Print this
+  -v, --version    Print the version
+
+Exit status: 0 done, 1 failed, 2 wrong usage.`
+
+const OPTIONS = {
+  json: { type: 'boolean' },
+  follow: { type: 'boolean', short: 'f' },
+  output: { type: 'string', short: 'o' },
+  prefix: { type: 'string' },
+  status: { type: 'string' },
+  schema: { type: 'string' },
+  help: { type: 'boolean', short: 'h' },
+  version: { type: 'boolean', short: 'v' },
+} as const
+const STATUSES = ['idle', 'running', 'crashed', 'failed', 'succeeded', 'waiting_for_user', 'interrupted']
+
+class UsageError extends Error {}
+
+function parse(args: string[]): { values: Flags & { help?: boolean; version?: boolean }; positionals: string[] } {
+  try {
+    return parseArgs({ args, options: OPTIONS, allowPositionals: true })
+  } catch (error) {
+    // Its messages name an option, never a value.
+    throw new UsageError(
+      describe(error)
+        .split(/(?<=\.)\s/)[0]
+        ?.replace(/\.?$/, '.'),
+    )
+  }
+}
+
+function commandOf([name, ...operands]: string[], flags: Flags): Command {
+  const command = name !== undefined && Object.hasOwn(COMMANDS, name) ? COMMANDS[name] : undefined
+  if (!command) {
+    const fault = name === undefined ? 'A command is missing' : `The command is ${quoted(name)}`
+    throw new UsageError(`${fault}. Use one of: ${Object.keys(COMMANDS).join(', ')}.`)
+  }
+  if (operands.length !== (command.takesId ? 2 : 1) || operands.includes('')) {
+    throw new UsageError(`${name} takes ${command.takesId ? 'DB and ID' : 'DB alone'}.`)
+  }
+  const stray = Object.keys(flags).find((flag) => !['json', 'schema', ...command.flags].includes(flag))
+  if (stray) throw new UsageError(`${name} has no --${stray}.`)
+  if (flags.status !== undefined && !STATUSES.includes(flags.status)) {
+    throw new UsageError(`--status must be one of: ${STATUSES.join(', ')}.`)
+  }
+  if (flags.output === '' || flags.output === '-') throw new UsageError('-o takes the name of a file.')
+  return command
+}
+
+function version(): string {
+  return JSON.parse(readFileSync(join(__dirname, '..', '..', 'package.json'), 'utf8')).version
+}
+
+async function main(args: string[]): Promise<void> {
+  const { values, positionals } = parse(args)
+  if (values.help || positionals[0] === 'help') return HELP.split('\n').forEach(printLine)
+  if (values.version) return printLine(version())
+  const command = commandOf(positionals, values)
+  const [, database = '', id = ''] = positionals
+  const store = openDatabase(database, values.schema)
+  try {
+    await command.run({ ...values, agent: new Agent({ store }), database, id })
+  } finally {
+    await store.close()
+  }
+}
+
+function fail(error: unknown): void {
+  const isUsage = error instanceof UsageError
+  const message = `${describe(error)}${isUsage ? ' See runspool --help.' : ''}`
+  const code = error instanceof AgentError ? error.code : isUsage ? 'invalid_argument' : 'internal'
+  const text = process.argv.includes('--json') ? JSON.stringify({ error: { code, message } }) : `runspool: ${message}`
+  process.stderr.write(`${printable(text)}\n`)
+  process.exitCode = isUsage ? 2 : 1
+}
+
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  // A reader such as `head` has had enough.
+  if (error.code !== 'EPIPE') fail(error)
+  process.exit()
+})
+main(process.argv.slice(2)).catch(fail)
