@@ -31,5 +31,6 @@ export async function open(t, browser, path, options) {
     assert.deepEqual(faults, [])
   })
   await page.goto(pathToFileURL(path).href)
+  assert.deepEqual(faults, [])
   return page
 }

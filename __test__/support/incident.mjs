@@ -47,7 +47,7 @@ export async function incident(t, pace = 0) {
   const scripts = SCRIPTS()
   const after = async (ms, value) => (pace > 0 ? sleep(ms * pace, value) : value)
   const reply = ({ body }) => after(...scripts[/You are the ([\w-]+)/.exec(body.messages[0].content)[1]].shift())
-  const settings = { model: 'loopback-model', pricing: { input: 2, output: 8 }, retry: { baseDelayMs: 1 + 150 * pace } }
+  const settings = { pricing: { input: 2, output: 8 }, retry: { baseDelayMs: 1 + 150 * pace } }
   const { llm } = await startModel(t, [reply], settings)
 
   const searchLogs = anyTool('search_logs', async ({ since }) => {

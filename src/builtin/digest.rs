@@ -26,6 +26,8 @@ pub fn digest(mut history: History, run_id: &str, upto: u64) -> String {
                 lines.retain(|(weight, _)| *weight == Weight::Frame);
                 lines.push((Weight::Routine, "(The run failed here and was resumed. That part was reviewed.)".into()));
             }
+            // A caller may give several runs one id.
+            Kind::Succeeded { .. } if event.stamp.seq < upto => lines.clear(),
             kind => lines.extend(line(kind, *thread == ROOT)),
         }
     }

@@ -25,7 +25,7 @@ export function detailsOf(span, link) {
   const stateTag = state !== 'ok' && element('span', `tag ${state}`, STATE_NAMES[state])
   return element(
     'div',
-    `about kind-${kind}`,
+    `about kind-${kind} ${state}`,
     element('p', 'eyebrow', element('i', 'dot'), KIND_NAMES[kind], stateTag),
     element('h2', '', label),
     element('dl', 'facts', factsOf(span).map(factView)),

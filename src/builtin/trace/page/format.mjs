@@ -30,12 +30,18 @@ export function formatCost(usd) {
 
 /** @param {number} at */
 export function formatTime(at) {
-  return new Date(at).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' })
+  return new Date(at).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'long' })
 }
 
 /** The start of a text, on one line. @param {string} text */
 export function oneLine(text) {
   return text.trimStart().slice(0, PREVIEW_CHARS).replace(/\s+/g, ' ')
+}
+
+/** A call's arguments on one line, without the noise of JSON. @param {object} args */
+export function argumentsLine(args) {
+  const pairs = Object.entries(args).map(([name, value]) => `${name}: ${JSON.stringify(value)}`)
+  return oneLine(pairs.join(', ')).replaceAll('"', '')
 }
 
 /** @param {Block[]} blocks @returns {string} */

@@ -130,6 +130,9 @@ function listen() {
   })
   byId('fold').addEventListener('click', () => waterfall.setAllCollapsed(waterfall.collapsed.size === 0))
   for (const type of ['click', 'keydown']) document.addEventListener(type, showFoldLabel)
+  document.addEventListener('pointerdown', ({ target }) => {
+    if (target instanceof Node && !byId('details').contains(target)) byId('details').classList.remove('opened')
+  })
   byId('theme').addEventListener('click', () => {
     const { dataset } = document.documentElement
     const isDark = dataset.theme ? dataset.theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches

@@ -1,5 +1,5 @@
 // Turns a session's events into a tree of spans.
-import { asBlocks, oneLine, plural, textOfBlocks } from './format.mjs'
+import { argumentsLine, asBlocks, oneLine, plural, textOfBlocks } from './format.mjs'
 
 /** Every span of the sessions, each before its children. @param {StoredHistory[]} sessions */
 export function spansOf(sessions) {
@@ -62,7 +62,10 @@ class SpanTree {
 
   /** @param {Item} item */
   #take({ thread, update, event: { kind: outer, stamp } }) {
-    const lane = this.#lanes.get(stamp.run_id) ?? this.#addLane(thread, outer, stamp)
+    const known = this.#lanes.get(stamp.run_id)
+    // A caller may give several runs one id.
+    const isNext = stamp.run_id !== '' && outer.type === 'user_message' && known?.span.state !== 'open'
+    const lane = known && !isNext ? known : this.#addLane(thread, outer, stamp)
     for (const message of update?.messages ?? []) lane.history.push(message)
     if (update?.head) lane.head = { ...lane.head, ...update.head }
     const kind = outer.type === 'subagent' ? outer.event : outer
@@ -111,7 +114,7 @@ class SpanTree {
     lane.calls.set(id, call)
     if (!call.span) {
       call.span = this.#begin(newSpan(lane.span, 'tool', call.name, at))
-      call.span.preview = oneLine(JSON.stringify(call.input))
+      call.span.preview = argumentsLine(call.input)
       call.span.facts.push(['Call', id])
       call.span.parts.push({ title: 'Arguments', json: call.input })
     }
@@ -143,8 +146,7 @@ class SpanTree {
   #apply(lane, kind, stamp) {
     switch (kind.type) {
       case 'user_message':
-        lane.span.preview ||= oneLine(kind.text)
-        return this.#said(lane, lane.span.kind === 'run' ? 'User' : 'Task', kind.content ?? asBlocks(kind.text), stamp)
+        return this.#heard(lane, kind, stamp)
       case 'message_added': {
         const { source, message } = kind
         const speaker = source === 'hook' || source === 'runtime' ? SPEAKERS[source] : `Message (${message.role})`
@@ -171,7 +173,7 @@ class SpanTree {
         return kind.will_retry ? this.#retried(lane, kind, stamp) : this.#failed(lane, kind, stamp)
       case 'resumed':
         for (const each of this.#latest.values()) this.#cutModel(each, this.#lastAt)
-        lane.span.parts = []
+        lane.span.parts = lane.span.parts.filter((part) => !part.isError)
         this.#begin(lane.span)
         return void newSpan(lane.span, 'note', 'Resumed', stamp.at)
       case 'interrupted':
@@ -185,6 +187,15 @@ class SpanTree {
       default:
         newSpan(lane.span, 'note', kind.type, stamp.at).parts.push({ title: 'Event', json: kind })
     }
+  }
+
+  /** A run's input is told in its own row. @param {Lane} lane @param {KindOf<'user_message'>} said @param {Stamp} stamp */
+  #heard(lane, { text, content: blocks = asBlocks(text) }, stamp) {
+    const { span } = lane
+    span.preview ||= oneLine(text)
+    if (!span.runId || span.children.length + span.parts.length > 0) return this.#said(lane, 'User', blocks, stamp)
+    span.parts.push({ title: 'Input', blocks })
+    noteChange(span, 'input', stamp)
   }
 
   /** @param {Lane} lane @param {string} speaker @param {Block[]} blocks @param {Stamp} stamp */
@@ -244,7 +255,7 @@ class SpanTree {
         { title: 'Arguments', json: args },
         { ...asked, title: 'Arguments that the model gave' },
       ]
-      span.preview = oneLine(JSON.stringify(args))
+      span.preview = argumentsLine(args)
     }
     noteChange(span, 'call', stamp)
   }
@@ -291,7 +302,7 @@ class SpanTree {
   #planned(lane, { plan, change }, stamp) {
     if (change !== 'progress' || !lane.plan) {
       const oldPlan = change === 'revised' ? lane.plan?.plan : undefined
-      // Above the call that carries it out.
+      // An orchestrator's plan belongs to the call that carries it out.
       const call = lane.span.children.at(-1)
       const parent = call?.kind === 'tool' && call.state === 'open' ? call : lane.span
       lane.plan = Object.assign(newSpan(parent, 'plan', oldPlan ? 'Plan revised' : 'Plan', stamp.at), { oldPlan })

@@ -68,7 +68,7 @@ declare global {
     model?: Span
     attemptAt: number
     /** The calls of the latest reply, by id. */
-    calls: Map<string, { name: string; input: unknown; span?: Span }>
+    calls: Map<string, { name: string; input: object; span?: Span }>
     plan?: Span
   }
 }

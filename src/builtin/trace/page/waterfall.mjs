@@ -5,7 +5,7 @@ import { formatDuration } from './format.mjs'
 
 const ROW_PX = 28
 const SPARE_ROWS = 20
-const TICK_PX = 90
+const TICK_PX = 64
 const MAX_DRAWN_FOLDS = 40
 
 /** @param {HTMLElement} box @param {number} from @param {number} [to] */
@@ -184,7 +184,7 @@ export class Waterfall {
       track.append(placed(element('div', 'pause'), clock.place(start), clock.place(end)))
     }
     for (const { ms, place } of clock.ticks(Math.max(1, track.clientWidth / TICK_PX))) {
-      const fits = (1 - place) * track.clientWidth > TICK_PX / 2
+      const fits = (1 - place) * track.clientWidth > TICK_PX / 3
       track.append(placed(element('div', 'tick', fits && (ms === 0 ? '0' : formatDuration(ms))), place))
     }
   }
