@@ -42,6 +42,8 @@ export interface ProviderOptions extends ModelTraits, GenerateOptions {
 
 /** What a model written in JavaScript is given beside the request. The callbacks are for display alone. */
 export interface ChatContext extends HookContext {
+  /** 'summary' for compaction's call, whose reply is no turn of the conversation. */
+  purpose: 'turn' | 'summary'
   onToken(text: string): void
   onThinking(text: string): void
   /** `index` counts the reply's calls from 0. */

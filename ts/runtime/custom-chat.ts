@@ -22,7 +22,7 @@ const usage = check.having(
 )
 const replyShape = check.resembling({ content: check.anything, usage, stopReason: check.string })
 
-export async function chat({ provider, head, messages }: AskOf<'chat'>, op: Op): Promise<Answer> {
+export async function chat({ provider, head, messages, summarises }: AskOf<'chat'>, op: Op): Promise<Answer> {
   const { run, mirror } = op.thread
   /** The first half of a character that was split, which would be mended if it crossed alone. */
   let half = ''
@@ -34,6 +34,7 @@ export async function chat({ provider, head, messages }: AskOf<'chat'>, op: Op):
     if (delta.data !== '' || delta.type === 'tool_call_delta') run.send({ delta: { id: op.id, delta } })
   }
   const ctx: ChatContext = Object.assign(op.ctx, {
+    purpose: summarises ? ('summary' as const) : ('turn' as const),
     onToken: (data: string) => show({ type: 'token', data }),
     onThinking: (data: string) => show({ type: 'thinking', data }),
     onToolCallDelta: (index: number, name: string, data: string) =>

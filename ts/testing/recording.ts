@@ -1,0 +1,121 @@
+// Reads the model calls out of a trajectory.
+import * as check from '../check.js'
+import { textOf } from '../messages.js'
+import type { ErrorCode, ModelRequest, TrajectoryEventKind } from '../protocol.js'
+import type { ChatReply } from '../providers.js'
+import type { TrajectoryEvent } from '../trajectory.js'
+
+/** A request, and how it ended once its retries were over. */
+export interface Exchange {
+  /** Of its 'reasoning_started'. */
+  seq: number
+  request: ModelRequest
+  /** A summary stood for part of its history. */
+  isCompacted: boolean
+  outcome: { reply: ChatReply } | { code: ErrorCode; message: string }
+}
+
+/** The codes that a model call ends in. Any other failure is the agent's own, and will come about again by itself. */
+const MODEL_FAILURES: readonly string[] = [
+  'rate_limited',
+  'server_error',
+  'network',
+  'timeout',
+  'bad_stream',
+  'auth',
+  'quota',
+  'bad_request',
+  'context_overflow',
+  'truncated',
+  'content_filter',
+  'internal',
+] satisfies ErrorCode[]
+
+const all = (fields: Record<string, check.Check>): check.Check => check.having(fields, Object.keys(fields))
+const objects = check.arrayOf(check.object)
+const FIELDS_READ = new Map([
+  ['reasoning_started', all({ request: all({ model: check.filled, messages: objects }) })],
+  ['assistant_message', all({ blocks: objects })],
+  ['tool_completed', all({ output: objects })],
+  ['subagent', all({ event: eventKind })],
+])
+
+function eventKind(value: unknown, name: string): void {
+  all({ type: check.filled })(value, name)
+  FIELDS_READ.get((value as TrajectoryEventKind).type)?.(value, name)
+}
+
+/** Checks as much as is read here, so that a type from a later release passes. */
+export const trajectoryEvent: check.Check = (value, name) => {
+  all({ seq: check.count, run_id: check.string })(value, name)
+  eventKind(value, name)
+}
+
+/** The model calls of one conversation: the agent's own, through all its runs, or one sub-agent's. */
+export class Track {
+  readonly exchanges: Exchange[] = []
+  readonly summaries: ChatReply[] = []
+  #open: Omit<Exchange, 'outcome'> | undefined
+  #lastUsage: ChatReply['usage']
+
+  /** `child` is absent for the agent's own. */
+  constructor(readonly child?: { agent: string; parent: Track }) {}
+
+  /** A request with no outcome is left out: it was retried, cut off, or its reply was dropped by a hook. */
+  add(event: TrajectoryEventKind, seq: number): void {
+    switch (event.type) {
+      case 'reasoning_started':
+        this.#open = { seq, request: event.request, isCompacted: this.summaries.length > 0 }
+        break
+      case 'assistant_message':
+        this.#close({ reply: { content: event.blocks, usage: event.usage, stopReason: event.stop_reason } })
+        break
+      case 'failed':
+        if (!event.will_retry && MODEL_FAILURES.includes(event.kind)) {
+          this.#close({ code: event.kind, message: event.message })
+        }
+        break
+      case 'model_used':
+        this.#lastUsage = event.usage
+        break
+      case 'compacted':
+        this.summaries.push({ content: event.summary, usage: this.#lastUsage })
+        break
+      case 'tool_completed':
+        if (event.error_code === 'invalid_arguments') this.#noteFault(event.call_id, textOf(event.output))
+        break
+    }
+  }
+
+  #close(outcome: Exchange['outcome']): void {
+    if (this.#open) this.exchanges.push({ ...this.#open, outcome })
+    this.#open = undefined
+  }
+
+  /** Arguments that were no JSON are stored as {}, with which the tool must not run this time either. */
+  #noteFault(callId: string, fault: string): void {
+    const outcome = this.exchanges.at(-1)?.outcome
+    if (!outcome || !('reply' in outcome) || typeof outcome.reply.content === 'string') return
+    const at = outcome.reply.content.findIndex(
+      (block) => block.type === 'tool_use' && block.id === callId && Object.keys(block.input).length === 0,
+    )
+    if (at >= 0) outcome.reply.faults = [...(outcome.reply.faults ?? []), [at, fault]]
+  }
+}
+
+/** The agent's own track, then its sub-agents' in the order in which they started. */
+export function tracksOf(trajectory: readonly TrajectoryEvent[]): [Track, ...Track[]] {
+  const root = new Track()
+  const children = new Map<string, Track>()
+  for (const event of trajectory) {
+    if (event.type !== 'subagent') {
+      root.add(event, event.seq)
+      continue
+    }
+    const parent = children.get(event.parent_run_id) ?? root
+    const track = children.get(event.run_id) ?? new Track({ agent: event.agent, parent })
+    children.set(event.run_id, track)
+    track.add(event.event, event.seq)
+  }
+  return [root, ...children.values()]
+}
