@@ -1,4 +1,4 @@
-// Proxies and certificates. They come from the process's environment, so each call is made by a child process.
+// Connections. Proxies and certificates come from the environment, so their calls are made by a child process.
 import assert from 'node:assert/strict'
 import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
@@ -6,8 +6,9 @@ import http from 'node:http'
 import https from 'node:https'
 import { test } from 'node:test'
 import { fileURLToPath } from 'node:url'
-import { eventsOf } from '../support/apis.mjs'
-import { runScript } from '../support/index.mjs'
+import { Agent } from 'runspool'
+import { eventsOf, startApi } from '../support/apis.mjs'
+import { anyTool, runScript } from '../support/index.mjs'
 import { frame } from '../wire/server.mjs'
 
 // Its first label is too long for DNS, so a call that passes the proxy by fails with no query sent.
@@ -74,4 +75,16 @@ test('a private CA is trusted once NODE_EXTRA_CA_CERTS names it', async (t) => {
   assert.match(await call(`https://${host}`, { NODE_EXTRA_CA_CERTS: undefined }), /^network: .*NODE_EXTRA_CA_CERTS/)
   assert.deepEqual(seen, [])
   assert.equal(await call(`https://${host}`, { NODE_EXTRA_CA_CERTS: tlsFile('ca.pem') }), 'Trusted')
+})
+
+test('a request that meets a connection being closed after a reply is sent again, once', async (t) => {
+  const hangUp = (_, res) => void res.destroy()
+  const look = { calls: [['look']] }
+  const replies = [hangUp, look, hangUp, 'Done', look, hangUp]
+  const { llm, requests } = await startApi(t, 'chat', replies, { retry: { maxRetries: 0 } })
+  const agent = new Agent({ llm, tools: [anyTool('look')] })
+  await assert.rejects(agent.run('No reply came before this'), { code: 'network' })
+  assert.equal((await agent.run('Go')).answer, 'Done')
+  await assert.rejects(agent.run('Go'), { code: 'network', attempts: 1 })
+  assert.equal(requests.length, 7)
 })

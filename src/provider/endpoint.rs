@@ -11,7 +11,7 @@ use super::{
 use crate::protocol::{Delta, Error, ErrorCode, ModelRequest, Reply, Result};
 use bytes::Bytes;
 use reqwest::{
-    Response, Url,
+    RequestBuilder, Response, Url,
     header::{self, HeaderMap, HeaderValue},
 };
 use serde::Deserialize;
@@ -20,6 +20,7 @@ use std::{
     future::poll_fn,
     mem::replace,
     pin::pin,
+    sync::Mutex,
     task::Poll,
     time::{Duration, SystemTime},
 };
@@ -30,6 +31,8 @@ use ts_rs::TS;
 const TRAILER_WAIT: Duration = Duration::from_secs(5);
 /// How long the body's end may lag behind its last event. Seeing it lets the connection be used again.
 const CLOSE_WAIT: Duration = Duration::from_millis(100);
+/// A hang-up this soon after a reply is taken for the end of that reply's connection.
+const HANG_UP_WINDOW: Duration = Duration::from_secs(1);
 /// The most of a stream that is decoded before its deltas are sent on.
 const MAX_BATCH_BYTES: usize = 32 << 10;
 /// A request with more content than this is encoded off the thread that all runs share.
@@ -61,6 +64,7 @@ pub struct Endpoint {
     headers: HeaderMap,
     idle_timeout: Duration,
     secrets: Secrets,
+    last_reply_at: Mutex<Option<Instant>>,
 }
 
 impl Endpoint {
@@ -81,6 +85,7 @@ impl Endpoint {
             headers: request_headers(api, &headers)?,
             idle_timeout: Duration::from_millis(idle_timeout_ms),
             secrets,
+            last_reply_at: Mutex::default(),
         })
     }
 
@@ -113,7 +118,7 @@ impl Endpoint {
         }
         let client = http.client(&self.url).await?;
         let Encoded { body, provenance } = self.encode(request).await?;
-        let sending = client.post(self.url.clone()).headers(headers).body(body).send();
+        let sending = self.send(client.post(self.url.clone()).headers(headers).body(body));
         let response = timeout(self.idle_timeout, sending).await.map_err(|_| self.silent())?;
         let response = response.map_err(|error| self.disconnected(error))?;
         if !response.status().is_success() {
@@ -122,7 +127,22 @@ impl Endpoint {
         let mut decoder = Decoder::new(provenance);
         let reply = self.read_body(response, &mut decoder, sink).await.and_then(|()| decoder.finish());
         forward(&mut decoder, sink).await;
+        if let (Ok(_), Ok(mut at)) = (&reply, self.last_reply_at.lock()) {
+            *at = Some(Instant::now());
+        }
         reply
+    }
+
+    /// llama.cpp closes a connection after a stream without saying so, and after a quick tool the next request is
+    /// already on it. The server never read that one, so it is sent again as a part of the same attempt.
+    async fn send(&self, request: RequestBuilder) -> reqwest::Result<Response> {
+        let is_recent = |at: Instant| at.elapsed() < HANG_UP_WINDOW;
+        let follows_reply = || self.last_reply_at.lock().is_ok_and(|at| at.is_some_and(is_recent));
+        let again = request.try_clone();
+        match (request.send().await, again) {
+            (Err(error), Some(again)) if !error.is_connect() && follows_reply() => again.send().await,
+            (outcome, _) => outcome,
+        }
     }
 
     async fn encode(&self, request: &ModelRequest) -> Result<Encoded> {
