@@ -214,3 +214,11 @@ test("options of another kind, and a tool with a built-in's name, are refused", 
   const agent = new PlanSolveAgent({ llm: cast({}).llm, tools: [anyTool('submit_plan')] })
   await assert.rejects(agent.run('Go'), { code: 'invalid_argument', message: /submit_plan/ })
 })
+
+test('a hook that narrows the tools leaves those of the plan', async () => {
+  const { llm, asked } = cast({ agent: [planning('Look'), 'Looked', 'Done'] })
+  const hooks = { onPreReasoning: (event) => event.setActiveTools(['look']) }
+  const agent = new PlanSolveAgent({ llm, hooks, tools: [anyTool('look'), anyTool('wipe')] })
+  assert.equal(progressOf((await agent.run('Go')).plan), 'Look:done')
+  assert.deepEqual(toolNames(asked()[0]), ['look', 'submit_plan', 'fail_step'])
+})

@@ -154,7 +154,9 @@ impl Machine {
         head.system = by.system.iter().fold(head.system.take(), edit_system).filter(|system| !system.is_empty());
         head.options = std::mem::take(&mut head.options).overlaid(&by.options.unwrap_or_default());
         if let Some(names) = by.active_tools {
-            let names: HashSet<String> = names.into_iter().collect();
+            // A strategy cannot go on without its own tools, and may have forced the choice of one.
+            let needed = self.position(thread).tools().into_iter().map(|(_, spec)| spec.name);
+            let names: HashSet<String> = names.into_iter().chain(needed).collect();
             head.tools.retain(|tool| names.contains(&tool.name));
         }
         self.record_request(thread, attempt, by.changed_by, None);
