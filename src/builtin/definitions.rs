@@ -6,6 +6,7 @@ use super::{
     lenient_yaml::{Key, Kind},
 };
 use crate::protocol::{Dict, ErrorCode, Result, limits};
+use crate::run::Schema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
@@ -135,7 +136,10 @@ fn read(path: &Path) -> Result<DefinitionFile> {
         STRATEGIES.contains(&&*strategy).then_some(strategy).ok_or_else(|| source.mistake("strategy", &problem))
     });
     let output = fields.output.map(|output| match output {
-        Value::Object(schema) => Ok(schema),
+        Value::Object(schema) => match Schema::compile("`output`", &schema) {
+            Ok(_) => Ok(schema),
+            Err(error) => Err(source.mistake("output", &error.message)),
+        },
         _ => Err(source.mistake("output", "`output` must be a JSON Schema, such as `{ type: object }`.")),
     });
     Ok(DefinitionFile {
