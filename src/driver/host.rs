@@ -14,6 +14,9 @@ use tokio::task::AbortHandle;
 const BRIDGE: Target = 0;
 /// Schemas are checked by recursion. Pages that are never touched cost nothing.
 const STACK_BYTES: usize = 16 << 20;
+/// A read passes through three tasks. Taking a few sockets all the way keeps their runs in the CPU's cache meanwhile.
+const SOCKETS_AT_ONCE: usize = 16;
+const POLLS_PER_READ: u32 = 8;
 
 pub struct Host {
     pub outbox: Arc<Outbox>,
@@ -36,7 +39,7 @@ impl Host {
         let bridge = Arc::new(Bridge::new(move |request| {
             let mut parcel = Parcel::to(BRIDGE);
             parcel.add(request);
-            for_bridge.send(parcel);
+            for_bridge.send(&mut parcel);
         }));
         Self { outbox, bridge, http: Http::default(), worker: Mutex::default() }
     }
@@ -66,7 +69,7 @@ impl Host {
                 Ok(json) => parcel.add_json(&["{\"Ok\":", &json, "}"]),
                 Err(error) => parcel.add_json(&["{\"Err\":", &to_json(&error), "}"]),
             }
-            outbox.send(parcel);
+            outbox.send(&mut parcel);
         })
     }
 
@@ -82,7 +85,12 @@ impl Host {
 
 impl Worker {
     fn start() -> std::io::Result<Self> {
-        let runtime = Builder::new_current_thread().enable_all().thread_name("runspool-io").build()?;
+        let runtime = Builder::new_current_thread()
+            .max_io_events_per_tick(SOCKETS_AT_ONCE)
+            .event_interval(SOCKETS_AT_ONCE as u32 * POLLS_PER_READ)
+            .enable_all()
+            .thread_name("runspool-io")
+            .build()?;
         let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
         let thread = thread::Builder::new().name("runspool".into()).stack_size(STACK_BYTES).spawn(move || {
             let _ = runtime.block_on(stopped);

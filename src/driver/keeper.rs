@@ -116,7 +116,7 @@ impl Keeper {
                 Request::Cancel => Command::Cancel,
                 Request::Steer(steer) => Command::Steer(steer),
             };
-            Some((left.token, Mail::Input(Input::Command(command))))
+            Some((left.token, Mail::from(Input::Command(command))))
         });
         let holders = lock(&self.holders);
         for (token, mail) in requests.chain(renewal.lost.into_iter().map(|token| (token, Mail::Lost))) {

@@ -9,13 +9,20 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc};
 pub type Sender = mpsc::UnboundedSender<Mail>;
 pub type Receiver = mpsc::UnboundedReceiver<Mail>;
 
+/// The large ones are boxed, since every run's channel holds room for 32.
 pub enum Mail {
     /// From this run's JavaScript.
-    Command(Command),
+    Command(Box<Command>),
     Equipment(Arc<Equipment>),
     /// With the room that they take in the outbox.
     Deltas(OpId, Vec<Delta>, Option<OwnedSemaphorePermit>),
-    Input(Input),
+    Input(Box<Input>),
     /// Another holder has taken the session.
     Lost,
+}
+
+impl From<Input> for Mail {
+    fn from(input: Input) -> Self {
+        Self::Input(Box::new(input))
+    }
 }

@@ -10,6 +10,8 @@ use tokio::sync::Semaphore;
 
 /// How many bytes of a run's tokens may be on their way to JavaScript before its sockets are slowed.
 pub const TOKEN_ROOM: usize = 256 << 10;
+/// Room is booked this much at a time, which spares most tokens a lock that two threads share.
+const BOOKING_BYTES: usize = 8 << 10;
 /// What a delta costs beside its text.
 const DELTA_BYTES: usize = 16;
 
@@ -17,12 +19,14 @@ pub struct ModelCall {
     pub op: OpId,
     pub mail: Sender,
     pub room: Arc<Semaphore>,
+    /// The bytes sent since room was last booked.
+    pub unbooked: usize,
 }
 
 impl ModelCall {
     pub async fn make(mut self, host: Arc<Host>, endpoint: Arc<Endpoint>, request: ModelRequest, key: Option<String>) {
         let result = contained(endpoint.call(&host.http, &request, key.as_deref(), &mut self)).await;
-        drop(self.mail.send(Mail::Input(Input::ModelEnded(self.op, result))));
+        drop(self.mail.send(Mail::from(Input::ModelEnded(self.op, result))));
     }
 }
 
@@ -32,8 +36,12 @@ impl DeltaSink for ModelCall {
             let (Delta::Token { data } | Delta::Thinking { data } | Delta::ToolCallDelta { data, .. }) = delta;
             data.len() + DELTA_BYTES
         };
-        let bytes = deltas.iter().map(size).sum::<usize>().min(TOKEN_ROOM);
-        let room = self.room.clone().acquire_many_owned(bytes as u32).await.ok();
+        self.unbooked += deltas.iter().map(size).sum::<usize>();
+        let mut room = None;
+        if self.unbooked >= BOOKING_BYTES {
+            let bytes = std::mem::take(&mut self.unbooked).min(TOKEN_ROOM);
+            room = self.room.clone().acquire_many_owned(bytes as u32).await.ok();
+        }
         drop(self.mail.send(Mail::Deltas(self.op, deltas, room)));
     }
 }

@@ -11,40 +11,57 @@ use tokio::sync::OwnedSemaphorePermit;
 const TOKEN_WAIT: Duration = Duration::from_millis(4);
 /// About how much JavaScript is given for one turn of its event loop.
 const BATCH_BYTES: usize = 32 << 10;
+/// The most that an empty parcel keeps for its next use.
+const KEPT_BYTES: usize = 2 << 10;
 
 /// Names a run, a job or the store bridge in JavaScript.
 pub type Target = u32;
 
-/// Items for one target, as the JSON `[target, item, ...]` without its last bracket.
+/// Items for one target. Sending empties it, so it can be used again.
 pub struct Parcel {
-    json: Vec<u8>,
-    items: usize,
+    target: Target,
+    /// As JSON, each after a comma.
+    items: Vec<u8>,
     /// Given back once JavaScript has taken the parcel, which lets the run's sockets be read again.
     pub room: Vec<OwnedSemaphorePermit>,
 }
 
 impl Parcel {
     pub fn to(target: Target) -> Self {
-        let mut json = Vec::with_capacity(64);
-        json.push(b'[');
-        drop(serde_json::to_writer(&mut json, &target));
-        Self { json, items: 0, room: Vec::new() }
+        Self { target, items: Vec::new(), room: Vec::new() }
     }
 
     pub fn add(&mut self, item: &impl Serialize) {
-        self.json.push(b',');
-        drop(serde_json::to_writer(&mut self.json, item));
-        self.items += 1;
+        self.items.push(b',');
+        drop(serde_json::to_writer(&mut self.items, item));
     }
 
     pub fn add_json(&mut self, parts: &[&str]) {
-        self.json.push(b',');
-        parts.iter().for_each(|part| self.json.extend_from_slice(part.as_bytes()));
-        self.items += 1;
+        self.items.push(b',');
+        parts.iter().for_each(|part| self.items.extend_from_slice(part.as_bytes()));
     }
 
     pub fn is_empty(&self) -> bool {
-        self.items == 0
+        self.items.is_empty()
+    }
+}
+
+/// Parcels that JavaScript takes together, as the JSON `[[target, item, ...], ...]` without its last bracket.
+#[derive(Default)]
+struct Batch {
+    json: Vec<u8>,
+    room: Vec<OwnedSemaphorePermit>,
+}
+
+impl Batch {
+    fn add(&mut self, parcel: &mut Parcel) {
+        self.json.reserve(parcel.items.len() + ",[4294967295]]".len());
+        self.json.extend_from_slice(if self.json.is_empty() { b"[[" } else { b",[" });
+        drop(serde_json::to_writer(&mut self.json, &parcel.target));
+        self.json.append(&mut parcel.items);
+        self.json.push(b']');
+        self.room.append(&mut parcel.room);
+        parcel.items.shrink_to(KEPT_BYTES);
     }
 }
 
@@ -55,10 +72,19 @@ pub struct Outbox {
 
 #[derive(Default)]
 struct State {
-    queue: VecDeque<Parcel>,
+    queue: VecDeque<Batch>,
     /// JavaScript has been rung, and has not found the queue empty since.
     is_rung: bool,
     has_timer: bool,
+}
+
+impl State {
+    fn add(&mut self, parcel: &mut Parcel) {
+        match self.queue.back_mut() {
+            Some(last) if last.json.len() < BATCH_BYTES => last.add(parcel),
+            _ => self.queue.push_back_mut(Batch::default()).add(parcel),
+        }
+    }
 }
 
 impl Outbox {
@@ -66,15 +92,15 @@ impl Outbox {
         Self { state: Mutex::default(), bell: Box::new(bell) }
     }
 
-    pub fn send(&self, parcel: Parcel) {
-        lock(&self.state).queue.push_back(parcel);
+    pub fn send(&self, parcel: &mut Parcel) {
+        lock(&self.state).add(parcel);
         self.ring();
     }
 
     /// As `send`, but the bell may wait a little.
-    pub fn send_soon(self: &Arc<Self>, parcel: Parcel) {
+    pub fn send_soon(self: &Arc<Self>, parcel: &mut Parcel) {
         let mut state = lock(&self.state);
-        state.queue.push_back(parcel);
+        state.add(parcel);
         if !state.is_rung && !std::mem::replace(&mut state.has_timer, true) {
             let outbox = self.clone();
             tokio::spawn(async move {
@@ -95,24 +121,8 @@ impl Outbox {
 
     /// The oldest parcels, as a JSON array.
     pub fn take(&self) -> String {
-        let mut state = lock(&self.state);
-        let mut bytes = 0;
-        let fits = |parcel: &&Parcel| {
-            let had_room = bytes < BATCH_BYTES;
-            bytes += if had_room { parcel.json.len() + 2 } else { 0 };
-            had_room
-        };
-        let count = state.queue.iter().take_while(fits).count();
-        let parcels: Vec<Parcel> = state.queue.drain(..count).collect();
-        drop(state);
-
-        let mut json = Vec::with_capacity(bytes + 2);
-        json.push(b'[');
-        for parcel in parcels {
-            json.extend_from_slice(&parcel.json);
-            json.extend_from_slice(b"],");
-        }
-        json.pop_if(|last| *last == b',');
+        let batch = lock(&self.state).queue.pop_front();
+        let Some(Batch { mut json, .. }) = batch else { return "[]".into() };
         json.push(b']');
         String::from_utf8(json).unwrap_or_default()
     }

@@ -49,7 +49,6 @@ impl RunHandle {
         let driver = Driver {
             host: host.clone(),
             keeper: keeper.clone(),
-            target,
             session_id: start.session_id.clone(),
             hold: None,
             mail: mail.clone(),
@@ -69,7 +68,7 @@ impl RunHandle {
     pub fn send(&self, command: Command) -> bool {
         let is_sealed = lock(&self.is_sealed);
         let is_too_late = *is_sealed && matches!(command, Command::Steer(_) | Command::Continue { .. });
-        !is_too_late && self.mail.send(Mail::Command(command)).is_ok()
+        !is_too_late && self.mail.send(Mail::Command(Box::new(command))).is_ok()
     }
 
     pub fn equip(&self, equipment: Arc<Equipment>) {
@@ -106,7 +105,6 @@ impl Urgency {
 struct Driver {
     host: Arc<Host>,
     keeper: Arc<Keeper>,
-    target: Target,
     session_id: String,
     /// Absent while parked.
     hold: Option<Hold>,
@@ -193,10 +191,10 @@ impl Driver {
             Effect::Notify(ROOT, Notice::Persisted { seq }) => self.parcel.add(&seq),
             Effect::Notify(thread, notice) => self.parcel.add(&(thread, notice)),
             Effect::CallModel { op, provider, request, api_key } => {
-                let call = ModelCall { op, mail: self.mail.clone(), room: self.room.clone() };
+                let call = ModelCall { op, mail: self.mail.clone(), room: self.room.clone(), unbooked: 0 };
                 let Some(endpoint) = self.endpoints.get(&provider).cloned() else {
                     let ended = Input::ModelEnded(op, Err(super::panicked()));
-                    return drop(self.mail.send(Mail::Input(ended)));
+                    return drop(self.mail.send(Mail::from(ended)));
                 };
                 let task = tokio::spawn(call.make(self.host.clone(), endpoint, request, api_key));
                 self.calls.insert(op, task.abort_handle());
@@ -204,7 +202,7 @@ impl Driver {
             Effect::AbortModel(op) => self.calls.remove(&op).iter().for_each(AbortHandle::abort),
             Effect::Seal => {
                 *lock(&self.is_sealed) = true;
-                drop(self.mail.send(Mail::Input(Input::Sealed)));
+                drop(self.mail.send(Mail::from(Input::Sealed)));
             }
             Effect::Unseal => *lock(&self.is_sealed) = false,
             Effect::Park { .. } | Effect::End(_) => {}
@@ -216,7 +214,7 @@ impl Driver {
             Mail::Lost => return Err(superseded(&self.session_id)),
             Mail::Command(command) => {
                 self.commands += 1;
-                Input::Command(command)
+                Input::Command(*command)
             }
             Mail::Equipment(equipment) => {
                 self.endpoints.extend(equipment.endpoints.clone());
@@ -226,7 +224,7 @@ impl Driver {
                 self.parcel.room.extend(room);
                 Input::Deltas(op, deltas)
             }
-            Mail::Input(input) => input,
+            Mail::Input(input) => *input,
         };
         if let Input::ModelEnded(op, _) = &input {
             self.calls.remove(op);
@@ -240,18 +238,17 @@ impl Driver {
             Some(left) => tokio::time::timeout(left.min(LONGEST_SLEEP), self.inbox.recv()).await.ok().flatten(),
             None => self.inbox.recv().await,
         };
-        mail.unwrap_or(Mail::Input(Input::Tick))
+        mail.unwrap_or(Mail::from(Input::Tick))
     }
 
     fn flush(&mut self, urgency: Urgency) {
         if self.parcel.is_empty() {
             return self.parcel.room.clear();
         }
-        let parcel = std::mem::replace(&mut self.parcel, Parcel::to(self.target));
         let was_streaming = std::mem::replace(&mut self.is_streaming, urgency == Urgency::Deltas);
         match (urgency, was_streaming) {
-            (Urgency::Bookkeeping, _) | (Urgency::Deltas, true) => self.host.outbox.send_soon(parcel),
-            _ => self.host.outbox.send(parcel),
+            (Urgency::Bookkeeping, _) | (Urgency::Deltas, true) => self.host.outbox.send_soon(&mut self.parcel),
+            _ => self.host.outbox.send(&mut self.parcel),
         }
     }
 

@@ -23,6 +23,8 @@ import { HookThrew, steer } from './steering.js'
 import type { Thread } from './thread.js'
 import { checkArgs, execute, needsApproval } from './tool-calls.js'
 
+/** The asks that run user code. */
+type Call = Exclude<Ask, { type: 'sync' }>
 export type AskOf<T extends Ask['type']> = Extract<Ask, { type: T }>
 
 /** An ask that has not been answered. */
@@ -34,7 +36,7 @@ export class Op {
   constructor(
     readonly thread: Thread,
     readonly id: number,
-    readonly ask: Ask,
+    readonly ask: Call,
   ) {
     this.scope = thread.scope.at(thread.id, id)
   }
@@ -54,8 +56,7 @@ export class Op {
   }
 }
 
-const HANDLERS: { [T in Ask['type']]: (ask: AskOf<T>, op: Op) => Maybe<Answer> } = {
-  sync: () => 'ok',
+const HANDLERS: { [T in Call['type']]: (ask: AskOf<T>, op: Op) => Maybe<Answer> } = {
   prompt,
   input: ({ messages }, op) => steer(op, 'onInput', (draft) => new InputEvent(draft, messages)),
   pre_reasoning: (ask, op) =>
@@ -84,6 +85,10 @@ const CULPRITS: Partial<Record<Ask['type'], string>> = {
 /** The ask begins once the observers before it have settled, and holds up none that come after. */
 export function takeAsk(thread: Thread, id: number, ask: Ask): void {
   const { run } = thread
+  if (ask.type === 'sync') {
+    run.lane.push(() => void run.send({ answer: { id, answer: 'ok' } }))
+    return
+  }
   const op = new Op(thread, id, ask)
   run.ops.set(id, op)
   if (ask.type === 'execute') announceStart(ask, op)

@@ -89,11 +89,7 @@ const HANDLERS: Handlers = {
     if (!run.audience.wants('agent.error')) warn(error.message)
     run.root.emit('agent.error', { error: run.error(error), fatal: false })
   },
-  ask({ id, ask }, thread, run) {
-    // It runs no user code, and so needs no context of its own.
-    if (ask.type === 'sync') run.lane.push(() => void run.send({ answer: { id, answer: 'ok' } }))
-    else takeAsk(thread, id, ask)
-  },
+  ask: ({ id, ask }, thread) => takeAsk(thread, id, ask),
   abort({ id, error }, _, run) {
     const reason = run.error(error)
     run.requests.rejectInterruptsOf(id, reason)

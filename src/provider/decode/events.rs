@@ -5,27 +5,35 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use sse_stream::{Sse, SseByteStream};
 use std::{
+    collections::VecDeque,
     convert::Infallible,
     pin::Pin,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     task::{Context, Poll, Waker},
 };
-use tokio::sync::mpsc;
 
 const WHAT: &str = "An event of the model's stream";
 
 /// The parser pulls from a stream, so pushed bytes wait for it here.
-struct Pushed(mpsc::UnboundedReceiver<Bytes>);
+#[derive(Clone, Default)]
+struct Pushed(Arc<Mutex<VecDeque<Bytes>>>);
+
+impl Pushed {
+    fn queue(&self) -> MutexGuard<'_, VecDeque<Bytes>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 impl Stream for Pushed {
     type Item = Result<Bytes, Infallible>;
 
-    fn poll_next(mut self: Pin<&mut Self>, _: &mut Context) -> Poll<Option<Self::Item>> {
-        self.0.try_recv().map_or(Poll::Pending, |bytes| Poll::Ready(Some(Ok(bytes))))
+    fn poll_next(self: Pin<&mut Self>, _: &mut Context) -> Poll<Option<Self::Item>> {
+        self.queue().pop_front().map_or(Poll::Pending, |bytes| Poll::Ready(Some(Ok(bytes))))
     }
 }
 
 pub struct Events {
-    input: mpsc::UnboundedSender<Bytes>,
+    input: Pushed,
     parser: SseByteStream<Pushed>,
     /// The bytes of the pushes since the last one that gave an event.
     unfinished: usize,
@@ -33,13 +41,13 @@ pub struct Events {
 
 impl Events {
     pub fn new() -> Self {
-        let (input, pushed) = mpsc::unbounded_channel();
-        Self { input, parser: SseByteStream::new(Pushed(pushed)), unfinished: 0 }
+        let input = Pushed::default();
+        Self { parser: SseByteStream::new(input.clone()), input, unfinished: 0 }
     }
 
     pub fn push(&mut self, bytes: Bytes) {
         self.unfinished = self.unfinished.saturating_add(bytes.len());
-        self.input.send(bytes).ok();
+        self.input.queue().push_back(bytes);
     }
 
     /// The next whole event, or none until more is pushed.
