@@ -9,10 +9,13 @@ export async function importPeer<T>(name: string, subpath: string): Promise<T> {
   }
 }
 
-/** As `importPeer`, for a peer that has CommonJS and is needed at once. */
-export function requirePeer<T>(name: string, subpath: string): T {
+/**
+ * As `importPeer`, for a peer that has CommonJS and is needed at once. `load` spells out its `require`, so that tools
+ * which trace a deployment's files, as Next.js does, take the peer along.
+ */
+export function requirePeer<T>(name: string, subpath: string, load: () => T): T {
   try {
-    return require(name)
+    return load()
   } catch (cause) {
     throw explainMissing(cause, name, subpath)
   }

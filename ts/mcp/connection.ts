@@ -10,7 +10,7 @@ const GOODBYE_MS = 2000
 const NO_TIMEOUT = 2 ** 31 - 1
 /** Shorter values are settings, and masking them would garble a message. */
 const MIN_SECRET_LENGTH = 8
-const { version } = require('../../package.json') as { version: string }
+const { version } = require('runspool/package.json') as { version: string }
 
 export class Connection {
   #client: Promise<Client> | undefined

@@ -52,8 +52,8 @@ export interface Sdk {
 }
 
 export function loadSdk(): Sdk {
-  return {
-    ...requirePeer<Sdk>('@modelcontextprotocol/client', 'runspool/mcp'),
-    ...requirePeer<object>('@modelcontextprotocol/client/stdio', 'runspool/mcp'),
-  }
+  return requirePeer('@modelcontextprotocol/client', 'runspool/mcp', () => ({
+    ...require('@modelcontextprotocol/client'),
+    ...require('@modelcontextprotocol/client/stdio'),
+  }))
 }

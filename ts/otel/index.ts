@@ -31,7 +31,7 @@ const optionsShape = check.shape({
  */
 export function otelHooks(options: OtelOptions = {}): AgentHooks {
   optionsShape(options, 'options')
-  const api = requirePeer<Api>('@opentelemetry/api', 'runspool/otel')
+  const api = requirePeer<Api>('@opentelemetry/api', 'runspool/otel', () => require('@opentelemetry/api'))
   const telemetry = new Telemetry(api, { ...options })
   const traces = new WeakMap<Agent, AgentTrace>()
   return {

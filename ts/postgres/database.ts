@@ -39,7 +39,9 @@ export function openPool(connectionString: string): OwnPool {
       'options.connectionString must be a URL such as postgres://user@host:5432/database. Percent-encode its password.',
     )
   }
-  const { Pool } = requirePeer<{ Pool: new (config: object) => OwnPool }>('pg', 'runspool/postgres')
+  const { Pool } = requirePeer<{ Pool: new (config: object) => OwnPool }>('pg', 'runspool/postgres', () =>
+    require('pg'),
+  )
   const pool = new Pool({
     connectionString,
     fallback_application_name: 'runspool',

@@ -66,9 +66,12 @@ function load(): Addon {
   } catch (cause) {
     const isMissing = (cause as { code?: string }).code === 'MODULE_NOT_FOUND'
     const fault = isMissing ? 'is missing' : `does not load (${describe(cause)})`
-    const cure =
-      'Install runspool from a tarball that was packed on this platform, or from its git URL with Rust installed ' +
-      'and without --ignore-scripts. In a checkout, run `npm run build`.'
+    const wasBundled = !require('node:fs').existsSync(join(root, 'dist', 'runtime'))
+    const cure = wasBundled
+      ? "A bundler has moved runspool's code away from it. Keep runspool out of the bundle: " +
+        "`serverExternalPackages: ['runspool']` in Next.js, `--external:runspool` in esbuild."
+      : 'Install runspool from a tarball that was packed on this platform, or from its git URL with Rust installed ' +
+        'and without --ignore-scripts. In a checkout, run `npm run build`.'
     throw new AgentError('internal', `runspool's native binary ${file} ${fault} in ${root}. ${cure}`, { cause })
   }
 }

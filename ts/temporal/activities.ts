@@ -55,7 +55,9 @@ export function checkAgent(agent: unknown, name: string): void {
 export function createActivities(agent: Agent, options: ActivityOptions = {}): Activities {
   checkAgent(agent, 'agent')
   checkOptions(options, 'options')
-  const sdk = requirePeer<ActivitySdk>('@temporalio/activity', 'runspool/temporal')
+  const sdk = requirePeer<ActivitySdk>('@temporalio/activity', 'runspool/temporal', () =>
+    require('@temporalio/activity'),
+  )
   return {
     runspoolAdvance: (step, decisions) =>
       asActivity(sdk, (context) => new Attempt(agent, options, context, step, decisions).make()),
