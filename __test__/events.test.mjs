@@ -227,6 +227,13 @@ test('runs at the same time keep their buffers apart', async () => {
   assert.deepEqual([a.citations, b.citations], [[citation('a')], [citation('b')]])
 })
 
+test("what is added once a run's buffers have left is kept for the next run", async () => {
+  const agent = new Agent({ llm: scripted(() => 'ok') })
+  agent.once('agent.done', () => agent.addPendingCitation(citation('late')))
+  assert.deepEqual((await agent.run('go')).citations, [])
+  assert.deepEqual((await agent.run('go')).citations, [citation('late')])
+})
+
 test("the buffers leave with a failed run's 'agent.done' too", async () => {
   const agent = new Agent({ llm: scripted([new Error('down')]) })
   const done = record(agent, 'agent.done')

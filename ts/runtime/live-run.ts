@@ -179,11 +179,10 @@ export class LiveRun implements dispatcher.Receiver {
     this.core.removeRun(this)
 
     this.#abandonWork(conclusion)
+    // What the listeners of 'agent.done' do is outside the run, whose buffers have left.
+    this.scope.link.run = undefined
     this.audience.endAll(outcome)
-    this.inOrder(() => {
-      this.scope.link.run = undefined
-      this.#ended.resolve(conclusion.status)
-    })
+    this.inOrder(() => this.#ended.resolve(conclusion.status))
   }
 
   /** Work is left only if the store failed or the session went on elsewhere. */
