@@ -25,6 +25,7 @@ test('with no model named, the demo says that it plays a recording, and its tool
   assert.equal(code, 0, stderr)
   assert.match(stdout, /Playing a recording.*Add this item\?.*Answer: \S.*Usage: [1-9]\d* prompt/s)
   assert.equal(todo(), 'Renew the TLS certificate\n')
+  assert.match(readFileSync(/\nTrace: (.+)\n$/.exec(stdout)[1], 'utf8'), /^<!doctype html>.*Add this item/s)
 })
 
 test('the recording also answers a refusal, and then nothing is written', async (t) => {

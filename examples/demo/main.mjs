@@ -1,6 +1,6 @@
-// `npm run demo`: a run that streams, waits for a person inside a tool, and answers.
+// `npm run demo`: a run that streams, waits for a person inside a tool, answers, and leaves a trace.
 import { createInterface } from 'node:readline/promises'
-import { AgentError, OpenAIProvider } from 'runspool'
+import { AgentError, OpenAIProvider, TraceLogger } from 'runspool'
 import { createAgent, TASK } from './agent.mjs'
 import { playRecording } from './playback.mjs'
 
@@ -37,7 +37,8 @@ async function confirm(question) {
 }
 
 const agent = createAgent(await chooseModel(), FOLDER)
-agent.use({
+const trace = new TraceLogger({ outputDir: FOLDER })
+agent.use(trace).use({
   onLLMStart: (_messages, _tools, { iteration }) => process.stdout.write(`model call ${iteration}: `),
   onLLMEnd: () => print(''),
   onToolStart: (name) => print(`tool ${name} started`),
@@ -65,3 +66,4 @@ try {
   console.error(plain(`\nThe run failed (${error.code}): ${error.message}`))
   process.exitCode = 1
 }
+print(`Trace: ${await trace.flush()}`)
