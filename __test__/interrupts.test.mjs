@@ -1,10 +1,12 @@
 import assert from 'node:assert/strict'
 import { describe, test } from 'node:test'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { Agent } from 'runspool'
 import { anyTool, deferred, nextEvent, record, uses } from './support/index.mjs'
 import { agentWith, atRest, deciding, gated, resultsIn, spy, sqlite } from './support/steering.mjs'
 
 const RETURN = { onInterrupt: 'return' }
+const until = (time) => sleep(time - Date.now() + 10)
 
 /** An agent whose one tool is `execute`. `elsewhere` is the same in another connection to the store. */
 async function withTool(t, execute, traits, options) {
@@ -99,6 +101,16 @@ describe('an interrupt that holds its run', () => {
     assert.equal(result(), '[{"n":1},{"n":2}]')
   })
 
+  test("its time counts towards neither the tool's timeout nor the run's budget", async (t) => {
+    const limits = [{ timeoutMs: 2000 }, { budget: { maxDurationMs: 2000 } }]
+    const { agent, result } = await withTool(t, (_, ctx) => ctx.interrupt('size'), ...limits)
+    const running = agent.run('go')
+    await nextEvent(agent, 'agent.interrupt')
+    await until(Date.now() + 2000)
+    agent.continue({ size: 'M' })
+    assert.deepEqual([(await running).answer, result()], ['ok', '{"size":"M"}'])
+  })
+
   test('it times out', async (t) => {
     const { agent, result } = await withTool(t, (_, ctx) =>
       ctx.interrupt('size', {}, { timeoutMs: 20 }).catch(({ code }) => code),
@@ -158,6 +170,17 @@ describe('code that is entered again', () => {
     assert.deepEqual(second.pending[0].payload, { price: 99 })
     await agent.resume('s', { deps: 99, ...deciding(second, { buy: false }) })
     assert.equal(result(), '{"buy":false}')
+  })
+
+  test('a wait that ran out while nobody held it takes no decision, and times out on resume', async (t) => {
+    const { agent, result } = await withTool(t, (_, ctx) =>
+      ctx.interrupt('size', {}, { timeoutMs: 1000 }).catch(({ code }) => code),
+    )
+    const waiting = await agent.run('go', RETURN)
+    await until(waiting.pending[0].since + 1000)
+    await assert.rejects(agent.resume('s', deciding(waiting, {})), { code: 'not_pending', message: /timed out/ })
+    await agent.resume('s')
+    assert.equal(result(), 'timeout')
   })
 
   test('a tool that catches the end of its call cannot record anything more', async (t) => {

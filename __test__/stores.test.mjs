@@ -83,7 +83,6 @@ describe('MemoryStore', () => {
     import { scripted } from 'runspool/testing'
     const pay = { name: 'pay', description: 'Pays', parameters: { type: 'object' }, requireApproval: true, execute() {} }
     const agent = new Agent({ llm: scripted([{ toolCalls: [{ name: 'pay' }] }, 'ok']), tools: [pay] })
-    globalThis.kept = agent
     const { sessionId, pending } = await agent.run('go')
     ${rest}`
 
