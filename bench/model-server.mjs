@@ -4,6 +4,8 @@ import { fstatSync } from 'node:fs'
 import http from 'node:http'
 import { setTimeout as sleep } from 'node:timers/promises'
 
+/** Node joins the writes of one tick, and drops the connection if they are too many. */
+const MOST_IN_ONE_WRITE = 10_000
 let requests = 0
 
 function* deltas(callsSoFar, steps, tokens) {
@@ -31,10 +33,10 @@ async function answer(body, response) {
     `${head}[{"index":0,"delta":${JSON.stringify(delta)},"logprobs":null,"finish_reason":${JSON.stringify(reason)}}]}\n\n`
 
   response.writeHead(200, { 'content-type': 'text/event-stream' })
-  for (const delta of [...deltas(callsSoFar, steps, tokens)]) {
+  for (const [at, delta] of [...deltas(callsSoFar, steps, tokens)].entries()) {
     if (response.destroyed) return
     response.write(chunk(delta))
-    if (delay) await sleep(delay)
+    if (delay || at % MOST_IN_ONE_WRITE === MOST_IN_ONE_WRITE - 1) await sleep(delay)
   }
   const prompt = body.length >> 2
   const usage = { prompt_tokens: prompt, completion_tokens: tokens, total_tokens: prompt + tokens }
