@@ -1,11 +1,12 @@
 // A stateless Chat Completions server on loopback; prints its port. The model name is the scenario:
 // `bench-steps10-tokens50-delay0` calls `add` ten times, then answers in 50 tokens, 0 ms apart.
+import { once } from 'node:events'
 import { fstatSync } from 'node:fs'
 import http from 'node:http'
 import { setTimeout as sleep } from 'node:timers/promises'
 
-/** Node joins the writes of one tick, and drops the connection if they are too many. */
-const MOST_IN_ONE_WRITE = 10_000
+/** Node drops a connection that has too many writes queued. */
+const MOST_QUEUED = 10_000
 let requests = 0
 
 function* deltas(callsSoFar, steps, tokens) {
@@ -36,7 +37,8 @@ async function answer(body, response) {
   for (const [at, delta] of [...deltas(callsSoFar, steps, tokens)].entries()) {
     if (response.destroyed) return
     response.write(chunk(delta))
-    if (delay || at % MOST_IN_ONE_WRITE === MOST_IN_ONE_WRITE - 1) await sleep(delay)
+    if (delay) await sleep(delay)
+    if ((at + 1) % MOST_QUEUED === 0 && response.writableNeedDrain) await once(response, 'drain')
   }
   const prompt = body.length >> 2
   const usage = { prompt_tokens: prompt, completion_tokens: tokens, total_tokens: prompt + tokens }
