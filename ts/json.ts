@@ -30,6 +30,8 @@ export function snapshot<T>(value: T, name: string): T {
 /** For values that came from JSON, which have no cycles. */
 export function deepFreeze<T>(value: T): T {
   if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return value
-  for (const part of Object.values(value)) deepFreeze(part)
+  // Object.values takes V8's slow path for what JSON.parse has just made.
+  if (Array.isArray(value)) for (const item of value) deepFreeze(item)
+  else for (const key of Object.keys(value)) deepFreeze(value[key as keyof T])
   return Object.freeze(value)
 }

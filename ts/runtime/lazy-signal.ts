@@ -23,7 +23,8 @@ export class LazySignal {
 
   /** Gives `holder` a `signal`, which a spread copies too. */
   lendTo<T extends object>(holder: T): T & { signal: AbortSignal } {
-    Object.defineProperty(holder, SOURCE, { value: this })
+    const borrower: T & { [SOURCE]?: LazySignal } = holder
+    borrower[SOURCE] = this
     return Object.defineProperty(holder, 'signal', SIGNAL) as T & { signal: AbortSignal }
   }
 
