@@ -1,13 +1,13 @@
 import assert from 'node:assert/strict'
 import { randomUUID } from 'node:crypto'
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { after, before, describe, test } from 'node:test'
 import { Agent, MemoryStore, SqliteStore } from 'runspool'
 import { PostgresStore } from 'runspool/postgres'
 import { createActivities, SessionClient, workflowIdOf, workflowsPath } from 'runspool/temporal'
-import { anyTool, deferred, fails, manual, runScript, startModel, tempDir, uses } from './support/index.mjs'
+import { anyTool, deferred, fails, manual, ROOT, runScript, startModel, tempDir, uses } from './support/index.mjs'
 import { startPostgres, skip as withoutPostgres } from './support/postgres.mjs'
 import { startProcess, until } from './support/processes.mjs'
 import { startTemporal, skip as withoutTemporal } from './support/temporal.mjs'
@@ -370,10 +370,20 @@ describe('runspool/temporal', { skip: withoutTemporal || withoutPostgres, timeou
     await assert.rejects(client.result('unknown'), { code: 'session_not_found' })
   })
 
+  test('a recorded history still replays, so an upgrade strands no waiting run', async () => {
+    const file = new URL('fixtures/temporal/decided-timed-out-cancelled.json', import.meta.url)
+    const history = JSON.parse(readFileSync(file, 'utf8'))
+    const replay = () => sdk.Worker.runReplayHistory({ workflowBundle: { codePath } }, history)
+    await replay()
+    const scheduled = history.events.findLast((event) => event.activityTaskScheduledEventAttributes)
+    scheduled.activityTaskScheduledEventAttributes.activityType.name = 'another'
+    await assert.rejects(replay(), { name: 'DeterminismViolationError' })
+  })
+
   test("the workflow bundles beside a user's own", async (t) => {
     const { llm } = await startModel(t, ['Done.'])
     const [taskQueue, activities] = [randomUUID(), createActivities(new Agent({ llm, store }))]
-    const own = new URL('support/scale/own-workflows.mjs', import.meta.url).pathname
+    const own = join(ROOT, '__test__/support/scale/own-workflows.mjs')
     const worker = await sdk.Worker.create({ connection, taskQueue, workflowsPath: own, activities })
     const client = new SessionClient({ client: temporal.client, taskQueue, agent: new Agent({ store }) })
     await worker.runUntil(async () => {
