@@ -44,12 +44,12 @@ export const CHECKS = {
     ),
   reader: (node) =>
     probe(node, 'reader', 'runspool', [500_000], ({ absentMiB, slowMiB, answerMiB }) => {
-      // The result holds the answer twice, as text and as a message, and the unread tokens hold it once more.
-      const most = answerMiB * 4
+      // Four copies are due: the result's answer and its message, the unread tokens and the unread 'agent.message'.
+      const most = answerMiB * 5
       const row = (reader, mib) => [
         `500,000 tokens (${number(answerMiB)} MiB) to a stream that is ${reader}: heap held`,
         `${number(mib)} MiB`,
-        'at most 4x the text',
+        'at most 5x the text',
         mib <= most,
       ]
       return [row('never read', absentMiB), row('read slowly', slowMiB)]

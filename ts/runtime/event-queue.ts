@@ -5,21 +5,28 @@ import { type Deferred, deferred } from './deferred.js'
 
 /** A reader this far behind gets its tokens merged. */
 const MERGE_FROM = 1024
+/** A string built by `+` keeps every piece, at some 60 bytes each, so pieces are joined this many at a time. */
+const JOINED_AT_ONCE = 1024
 const MAX_EVENTS = 10_000
 const MAX_CHARS = 64 * 1024 * 1024
 
 type Next = IteratorResult<AgentEvent, undefined>
 const END: Next = { done: true, value: undefined }
 
-function merged(first: AgentEvent, second: AgentEvent): AgentEvent | undefined {
+/** The text of `second`, if it goes on where `first` stops. */
+function sequel(first: AgentEvent, second: AgentEvent): string | undefined {
   if (first.type === 'agent.subagent' && second.type === first.type) {
-    const event = first.event.runId === second.event.runId ? merged(first.event, second.event) : undefined
-    return event && { ...first, event }
+    return first.event.runId === second.event.runId ? sequel(first.event, second.event) : undefined
   }
   const continues =
     ((first.type === 'agent.token' || first.type === 'agent.thinking') && second.type === first.type) ||
     (first.type === 'agent.tool_call_delta' && second.type === first.type && second.index === first.index)
-  return continues ? { ...first, data: first.data + second.data } : undefined
+  return continues ? second.data : undefined
+}
+
+function extended(event: AgentEvent, text: string): AgentEvent {
+  if (event.type === 'agent.subagent') return { ...event, event: extended(event.event, text) }
+  return 'data' in event ? { ...event, data: event.data + text } : event
 }
 
 function charsOf(event: AgentEvent): number {
@@ -31,6 +38,8 @@ function charsOf(event: AgentEvent): number {
 
 export class EventQueue implements AsyncIterableIterator<AgentEvent> {
   #events: AgentEvent[] = []
+  /** Text that belongs at the end of the last event. */
+  #sequels: string[] = []
   #chars = 0
   readonly #readers: Deferred<Next>[] = []
   #isEnded = false
@@ -48,12 +57,13 @@ export class EventQueue implements AsyncIterableIterator<AgentEvent> {
       return
     }
     const last = this.#events.length >= MERGE_FROM ? this.#events.at(-1) : undefined
-    const joined = last && merged(last, event)
-    if (joined) this.#events.pop()
-    this.#events.push(joined ?? event)
+    const text = last && sequel(last, event)
+    if (text === undefined || this.#sequels.length >= JOINED_AT_ONCE) this.#merge()
+    if (text === undefined) this.#events.push(event)
+    else this.#sequels.push(text)
     this.#chars += charsOf(event)
     if (this.#events.length <= MAX_EVENTS && this.#chars <= MAX_CHARS) return
-    this.#events = []
+    this.#clear()
     const limit = `the limit on unread events, ${MAX_EVENTS} events or ${MAX_CHARS} characters`
     this.end(
       new AgentError('limit_exceeded', `The stream is over ${limit}. The run goes on; read faster, or attach().`),
@@ -69,6 +79,7 @@ export class EventQueue implements AsyncIterableIterator<AgentEvent> {
   }
 
   next(): Promise<Next> {
+    if (this.#events.length === 1) this.#merge()
     const event = this.#events.shift()
     if (event) {
       this.#chars -= charsOf(event)
@@ -86,12 +97,22 @@ export class EventQueue implements AsyncIterableIterator<AgentEvent> {
 
   async return(): Promise<Next> {
     this.end()
-    this.#events = []
+    this.#clear()
     this.#error = undefined
     return END
   }
 
   [Symbol.asyncIterator](): this {
     return this
+  }
+
+  #merge(): void {
+    const last = this.#sequels.length > 0 && this.#events.pop()
+    if (last) this.#events.push(extended(last, this.#sequels.splice(0).join('')))
+  }
+
+  #clear(): void {
+    this.#events = []
+    this.#sequels = []
   }
 }
