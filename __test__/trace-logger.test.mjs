@@ -53,6 +53,14 @@ test('a call that ends after a wait has opened still reaches the file', async (t
   assert.deepEqual(typesIn(file).slice(-2), ['waiting_for_user', 'tool_completed'])
 })
 
+test('an approval that is answered on the spot causes no write', async (t) => {
+  const tools = [anyTool('guarded', () => existsSync(file), { requireApproval: true })]
+  const { agent, file } = await setUp(t, [uses(['guarded']), 'Done'], { tools, onToolApproval: () => true })
+  const results = record(agent, 'agent.tool_result')
+  await agent.run('Go')
+  assert.deepEqual([results[0].result, typesIn(file).at(-1)], ['false', 'succeeded'])
+})
+
 test('a session that two processes ran is one trace, though neither flushed', async (t) => {
   const dir = tempDir(t)
   const { settings } = await startModel(t, [uses(['pay']), 'Paid'])

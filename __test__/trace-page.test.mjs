@@ -1,11 +1,13 @@
 import assert from 'node:assert/strict'
+import { execFileSync } from 'node:child_process'
 import { statSync } from 'node:fs'
+import { join } from 'node:path'
 import { after, before, describe, test } from 'node:test'
 import { Agent, FallbackProvider, TraceLogger } from 'runspool'
 import { scripted } from 'runspool/testing'
 import { launch, open, skip } from './support/browser.mjs'
 import { ANSWER, incident, resolveIncident, TASK } from './support/incident.mjs'
-import { anyTool, fails, startModel, tempDir } from './support/index.mjs'
+import { anyTool, fails, ROOT, runScript, startModel, tempDir } from './support/index.mjs'
 
 const labels = (page, selector = '.row') => page.locator(`${selector} .label`).allTextContents()
 const row = (page, text) => page.getByRole('treeitem').filter({ hasText: text })
@@ -161,6 +163,20 @@ describe('the trace page', { skip }, () => {
     const failed = await openRun(t, { llm }, (agent) => assert.rejects(agent.run('Go')))
     assert.deepEqual([await failed.locator('#status').innerText(), await selected(failed)], ['Failed', 'bad_request'])
     assert.deepEqual(await labels(failed), ['Run 1', 'test-model', 'auth', 'test-model', 'bad_request'])
+  })
+
+  test('a run that was killed shows as crashed, at the call that was cut off', async (t) => {
+    const [database, path] = ['agent.db', 'page.html'].map((name) => join(tempDir(t), name))
+    await runScript(`
+      import { Agent, SqliteStore } from 'runspool'
+      import { scripted } from 'runspool/testing'
+      const tools = [{ name: 'pay', description: '', parameters: {}, execute: () => process.kill(process.pid, 'SIGKILL') }]
+      const llm = scripted([{ toolCalls: [{ name: 'pay' }] }])
+      await new Agent({ llm, tools, store: new SqliteStore(${JSON.stringify(database)}) }).run('Go', { sessionId: 'one' })`)
+    execFileSync(process.execPath, [join(ROOT, 'dist/cli/main.js'), 'trace', database, 'one', '-o', path])
+    const page = await open(t, browser, path)
+    assert.equal(await page.locator('#status').innerText(), 'Crashed')
+    assert.deepEqual(await labels(page, '.row.cut'), ['Run 1', 'pay'])
   })
 
   test('an imported history, runs that share an id, and a compaction each get their rows', async (t) => {

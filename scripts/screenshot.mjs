@@ -10,7 +10,7 @@ test('the screenshot', async (t) => {
   const trace = new TraceLogger({ outputDir: tempDir(t) })
   await resolveIncident((await incident(t, 1))({ hooks: [trace] }), 'checkout-incident', 4000)
   const browser = await launch()
-  const view = { viewport: { width: 1360, height: 960 }, deviceScaleFactor: 1.5 }
+  const view = { viewport: { width: 1360, height: 884 }, deviceScaleFactor: 1.5 }
   const page = await open(t, browser, await trace.flush(), view)
   t.after(() => browser.close())
   await page.getByRole('treeitem').filter({ hasText: '→ search_logs' }).last().click()

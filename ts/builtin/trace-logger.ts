@@ -5,7 +5,7 @@ import * as check from '../check.js'
 import { describe, warn } from '../errors.js'
 import type { AgentHooks, HookContext } from '../hooks.js'
 import { toJson } from '../json.js'
-import type { TraceFile } from '../protocol.js'
+import type { TraceFile, TrajectoryEventKind } from '../protocol.js'
 import { host, job } from '../runtime/dispatcher.js'
 import { addon, type NativeStore } from '../runtime/native.js'
 import { currentScope } from '../runtime/scope.js'
@@ -80,11 +80,16 @@ export class TraceLogger implements AgentHooks {
     throw check.invalid("This TraceLogger has seen no such run. Put it in an agent's `hooks`, and run the agent first.")
   }
 
+  /** Settles once no file is being written. */
+  async idle(): Promise<void> {
+    while (this.#writes.size > 0) await Promise.allSettled(this.#writes.values())
+  }
+
   /** The run waits for the page of its last event, so the file is there when its promise settles. */
   onEvent(event: TrajectoryEvent, ctx: HookContext): Promise<unknown> | undefined {
     const { agent, sessionId } = ctx
     this.#see(ctx)
-    if (!mayBeLast(event)) {
+    if (!mayBeLast(event, agent)) {
       this.#fallBehind(agent, sessionId)
       return undefined
     }
@@ -137,11 +142,6 @@ export class TraceLogger implements AgentHooks {
     return true
   }
 
-  /** Settles once no file is being written. */
-  async idle(): Promise<void> {
-    while (this.#writes.size > 0) await Promise.allSettled(this.#writes.values())
-  }
-
   /** A child's file is in the folder that has the name of its parent's. */
   #pathOf(sessionId: string | undefined): string {
     const origin = this.#origin
@@ -190,8 +190,16 @@ export class TraceLogger implements AgentHooks {
   }
 }
 
-function mayBeLast(event: TrajectoryEvent): boolean {
-  if (event.type === 'subagent') return event.event.type === 'waiting_for_user'
-  if (event.type === 'failed') return !event.will_retry
-  return event.type === 'succeeded' || event.type === 'interrupted' || event.type === 'waiting_for_user'
+function mayBeLast(event: TrajectoryEventKind, agent: Agent): boolean {
+  switch (event.type) {
+    case 'subagent':
+      return event.event.type === 'waiting_for_user' && mayBeLast(event.event, agent)
+    case 'waiting_for_user':
+      // Else each approval that is answered on the spot would draw the whole session again.
+      return event.interaction.kind !== 'approval' || !Agent.coreOf(agent).config.options.onToolApproval
+    case 'failed':
+      return !event.will_retry
+    default:
+      return event.type === 'succeeded' || event.type === 'interrupted'
+  }
 }

@@ -1,6 +1,7 @@
 // Opens the store that the command line names, and never makes one.
 import { existsSync } from 'node:fs'
 import { invalid } from '../check.js'
+import { describe } from '../errors.js'
 import { PostgresStore } from '../postgres/index.js'
 import type { SessionStore } from '../session-store.js'
 import { SqliteStore } from '../stores.js'
@@ -20,7 +21,11 @@ export function isPostgres(database: string): boolean {
 
 export function openDatabase(database: string, schema?: string): SessionStore & { close(): unknown } {
   if (isPostgres(database)) {
-    return new PostgresStore({ connectionString: database, schema, create: false })
+    try {
+      return new PostgresStore({ connectionString: database, schema, create: false })
+    } catch (error) {
+      throw invalid(describe(error).replace('options.connectionString', 'DB').replace('options.schema', '--schema'))
+    }
   }
   if (schema !== undefined) throw invalid('--schema is for a postgres:// URL. Leave it out for a SQLite file.')
   if (CONNECTION.test(database) && !existsSync(database)) {

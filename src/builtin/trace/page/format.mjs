@@ -40,8 +40,8 @@ export function oneLine(text) {
 
 /** A call's arguments on one line, without the noise of JSON. @param {object} args */
 export function argumentsLine(args) {
-  const pairs = Object.entries(args).map(([name, value]) => `${name}: ${JSON.stringify(value)}`)
-  return oneLine(pairs.join(', ')).replaceAll('"', '')
+  const pairs = Object.entries(args).map(([name, value]) => `${name}: ${JSON.stringify(value, null, 1)}`)
+  return oneLine(pairs.join(', ')).replace(/"|(?<=[[{]) | (?=[\]}])/g, '')
 }
 
 /** @param {Block[]} blocks @returns {string} */

@@ -32,7 +32,9 @@ function showSummary() {
   const { workMs, pausedMs } = pageClock
   const figures = [
     ['Time', formatDuration(workMs), pausedMs > 0 ? `+ ${formatDuration(pausedMs)} paused` : ''],
-    ['Tokens', formatCount(input + output), `${formatCount(input)} in, ${formatCount(output)} out`],
+    input + output === 0
+      ? ['Tokens', '–', 'none reported']
+      : ['Tokens', formatCount(input + output), `${formatCount(input)} in, ${formatCount(output)} out`],
     ['Cost', cost === undefined ? '–' : formatCost(cost), cost === undefined ? 'no pricing set' : ''],
     ['Model calls', formatCount(models), retries > 0 ? plural(retries, 'retry', 'retries') : ''],
     ['Tool calls', formatCount(tools), failedTools > 0 ? `${formatCount(failedTools)} failed` : ''],

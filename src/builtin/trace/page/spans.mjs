@@ -277,7 +277,8 @@ class SpanTree {
     span.preview = oneLine(reason)
     span.facts.push(['Wait', id])
     span.parts.push({ title: 'Reason', blocks: asBlocks(reason) })
-    if (call) span.parts.push({ title: `Call of ${call.name}`, json: call.args })
+    if (call) span.facts.push(['Tool', call.name])
+    if (call) span.parts.push({ title: 'Arguments', json: call.args })
     if (payload) span.parts.push({ title: 'Payload', json: payload })
     noteChange(span, 'call', stamp)
     this.#waits.set(id, span)
@@ -323,7 +324,7 @@ class SpanTree {
   /** @param {Lane} lane @param {KindOf<'failed'>} failure @param {Stamp} stamp */
   #failed(lane, { kind, message }, stamp) {
     const part = { title: 'Error', blocks: asBlocks(message), isError: true }
-    lane.model?.parts.push(part)
+    if (lane.model) Object.assign(lane.model, { preview: oneLine(message), parts: [part] })
     this.#cutModel(lane, stamp.at, 'error')
     const span = newSpan(lane.span, 'error', kind, stamp.at)
     Object.assign(span, { state: 'error', preview: oneLine(message), parts: [part] })

@@ -160,7 +160,11 @@ export class Waterfall {
     )
     const isMoment = ['message', 'plan', 'note', 'error'].includes(kind)
     const bar = placed(element('div', isMoment ? 'moment' : 'bar'), this.clock.place(start), this.clock.place(end))
-    const took = element('div', 'took', !isMoment && formatDuration(end - start))
+    const took = element(
+      'div',
+      'took',
+      !isMoment && (end > start || state === 'ok' || state === 'error') && formatDuration(end - start),
+    )
     const isContext = this.#matches && !this.#matches.has(span)
     const className = `row kind-${kind} ${state}${isContext ? ' context' : ''}`
     const row = element('div', className, name, took, element('div', 'track', bar))
