@@ -25,7 +25,7 @@ const EXPECTED: &[(&str, &str)] = &[
     ("step", "Done, Failed, Skipped"),
     ("plan", "revised, confirmed, sent back"),
     ("decision", "repeated, contradicting, late, unknown, misshapen, with other arguments"),
-    ("command", "cancel, close, steer, steer from afar, join, continue, too late"),
+    ("command", "cancel, close, steer, steer from afar, join, continue, remove a tool, too late"),
     ("hook", "changed, stopped, finished, dropped the reply, threw, stuck"),
     ("process", "parked, woken, joined, left parked, without its sub-agents, cancelled from afar"),
     ("log", "step, compacted, fallback, steer, answered by a run, output sent back"),

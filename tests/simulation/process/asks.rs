@@ -4,6 +4,7 @@ use super::{Job, Process};
 use crate::model::as_answer;
 use crate::script::{Next, Script, Wake};
 use crate::world::World;
+use runspool::log::Stage;
 use runspool::protocol::*;
 use runspool::run::Input;
 
@@ -60,6 +61,8 @@ impl Process<'_> {
             }
             // The run has heard that the tool has ended, whatever that was waiting for.
             Ask::PostActing { call, .. } => {
+                let stage = state.call(&call.id).map(|call| &call.stage);
+                assert!(!matches!(stage, Some(Stage::Paused(_))), "a crash now would run a tool again that has ended");
                 ledger.seen(&call.id, false);
                 String::new()
             }

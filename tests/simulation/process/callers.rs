@@ -39,8 +39,8 @@ impl Process<'_> {
     }
 
     pub(super) fn meddle(&mut self) {
-        let name =
-            self.world.dice.one_of(["stop", "stop", "steer", "steer", "steer from afar", "join", "join", "join"]);
+        let acts = ["stop", "stop", "steer", "steer", "steer from afar", "remove a tool", "join", "join", "join"];
+        let name = self.world.dice.one_of(acts);
         self.world.coverage.note("command", name);
         match name {
             "stop" => self.work(Job::Stop),
@@ -55,6 +55,11 @@ impl Process<'_> {
                 let command = Command::Steer(self.world.steer(true));
                 self.inbox.push_back(Input::Command(command.clone()));
                 self.schedule_soon(Job::Deliver(Input::Command(command)));
+            }
+            "remove a tool" => {
+                let mut setup = self.world.setup.clone();
+                setup.agent.tools.remove(self.world.dice.pick(0..setup.agent.tools.len()).unwrap());
+                self.inbox.push_back(Input::Configure(crate::agent::kit(setup)));
             }
             _ => {
                 let (batch, caller) = (self.world.batch(), self.world.ticket() as CallerId);
