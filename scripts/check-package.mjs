@@ -90,6 +90,13 @@ test('a tarball', async (t) => {
     assert.deepEqual([hasInstallScript, Object.keys(dependencies)], [undefined, ['@standard-schema/spec']])
   })
 
+  await t.test('passes publint, and has the right types for every subpath and resolution', () => {
+    const linters = join(root, '__test__', 'integrations', 'node_modules', '.bin')
+    assert.ok(existsSync(join(linters, 'attw')), 'publint and attw are missing: run `npm run peers -- integrations`')
+    run(source, join(linters, 'publint'), 'run', '--strict', filename)
+    run(source, join(linters, 'attw'), '--no-definitely-typed', filename)
+  })
+
   await t.test('runs an agent', () => assertWorks(app))
 
   await t.test('gives `import` and `require` the same exports, by name', () => {
