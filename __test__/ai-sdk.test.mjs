@@ -122,6 +122,7 @@ for (const [version, packages] of Object.entries(GENERATIONS)) {
       const error = await new Agent({ llm }).run('Hi').catch((error) => error)
       assert.deepEqual([error.code, error.status], ['auth', 401])
       assert.ok(!error.message.includes(API_KEY))
+      assert.equal(error.cause.cause.name, 'AI_APICallError')
     })
 
     test('closes its request when the run is cancelled', async (t) => {

@@ -69,7 +69,8 @@ export class Exchange {
       return undefined
     }
     this.#messages = session ? await agent.sessions.messages(sessionId) : []
-    const fresh = said.filter(({ id }) => this.#messages.every((stored) => stored.id !== id))
+    const stored = new Set(this.#messages.map(({ id }) => id))
+    const fresh = said.filter(({ id }) => !stored.has(id))
     this.#asksForWork = fresh.length > 0
 
     if (resume.length > 0) {
@@ -80,7 +81,7 @@ export class Exchange {
       return run
     }
     if (fresh.length > 0) {
-      this.#messages.push(...fresh)
+      this.#messages = [...this.#messages, ...fresh]
       return agent.stream(fresh, { ...options, sessionId, context })
     }
     const isStopped = session?.status === 'failed' || session?.status === 'interrupted'
@@ -124,6 +125,7 @@ export class Exchange {
     })
     this.gone.addEventListener('abort', leave)
     try {
+      if (!messages && (await this.agent.sessions.get(this.sessionId))?.status !== 'running') return
       yield* this.#transcript.show(messages ?? (await this.#stored()))
       while (!this.gone.aborted) {
         // A failure is the result's to tell, and a client that fell too far behind is given the stored messages.
