@@ -118,11 +118,19 @@ test('a tarball', async (t) => {
     run(app, process.execPath, 'run.mjs')
   })
 
+  const names = run(app, process.execPath, '-p', "Object.keys(require('runspool')).join()").trim()
+  writeFileSync(join(app, 'every-name.mjs'), `import { ${names} } from 'runspool'`)
+
   await t.test('says how to get the binary if that is broken or missing', () => {
     writeFileSync(join(installed, ADDON), 'not a library')
     assert.throws(() => run(app, process.execPath, 'run.mjs'), /native binary .* does not load.*tarball/)
     rmSync(join(installed, ADDON))
     assert.throws(() => run(app, process.execPath, 'run.mjs'), /native binary .* is missing.*tarball/)
+  })
+
+  await t.test('says so too if nothing was built, since index.js lists every export', () => {
+    rmSync(join(installed, 'dist'), { recursive: true })
+    assert.throws(() => run(app, process.execPath, 'every-name.mjs'), /Error: runspool was not built/)
   })
 })
 
