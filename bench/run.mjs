@@ -89,7 +89,8 @@ if (workloads.length > 0) {
   const figures = `Medians of ${repeats}. ${machine}.\n\n${figuresTable(medians, adapters)}`
   console.log(`\n${figures}\n${floors.length > 0 ? `\n${floorsTable(floors)}\n` : ''}`)
   if (options.write) {
-    publish(() => ({ figures, floors: floorsSummary(floors), headline: headline(medians) }))
+    const image = '![CPU time of each framework on each workload](performance.svg)'
+    publish(() => ({ figures, chart: image, floors: floorsSummary(floors), headline: headline(medians) }))
     writeFileSync(join(docs, 'performance.svg'), chart(medians))
   }
 }
