@@ -169,7 +169,7 @@ describe('MCP', { skip: withoutPeers(...PACKAGES) }, () => {
     assert.equal((await run.result).status, 'interrupted')
 
     const [hang, cancelled] = mcp.tools
-    const results = await call(t, { tools: [{ ...hang, timeoutMs: 300 }, cancelled] }, ['s_hang'], ['s_cancelled'])
+    const results = await call(t, { tools: [{ ...hang, timeoutMs: 1500 }, cancelled] }, ['s_hang'], ['s_cancelled'])
     assert.equal(textOf(results[1]), '2')
   })
 

@@ -1,17 +1,8 @@
 import { AgentError } from './errors.js'
 
-/** Loads an optional peer, or says how to install it. */
-export async function importPeer<T>(name: string, subpath: string): Promise<T> {
-  try {
-    return await import(name)
-  } catch (cause) {
-    throw explainMissing(cause, name, subpath)
-  }
-}
-
 /**
- * As `importPeer`, for a peer that has CommonJS and is needed at once. `load` spells out its `require`, so that tools
- * which trace a deployment's files, as Next.js does, take the peer along.
+ * Loads an optional peer, or says how to install it. `load` spells out its `require`, so that tools which trace a
+ * deployment's files, as Next.js does, take the peer along.
  */
 export function requirePeer<T>(name: string, subpath: string, load: () => T): T {
   try {
