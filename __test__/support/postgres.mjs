@@ -12,7 +12,10 @@ import { unless } from './needs.mjs'
 const DEBIAN = '/usr/lib/postgresql'
 const versions = existsSync(DEBIAN) ? readdirSync(DEBIAN).sort((a, b) => b - a) : []
 const folders = [...versions.map((version) => join(DEBIAN, version, 'bin')), ...process.env.PATH.split(delimiter)]
-const bin = folders.find((folder) => ['initdb', 'postgres'].every((program) => existsSync(join(folder, program))))
+/** The folder of PostgreSQL's programs. */
+export const bin = folders.find((folder) =>
+  ['initdb', 'postgres'].every((program) => existsSync(join(folder, program))),
+)
 
 /** For the `skip` option of a test: false, or the reason. */
 export const skip = unless(bin, 'needs PostgreSQL: apt-get install postgresql')
