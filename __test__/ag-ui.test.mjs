@@ -185,6 +185,35 @@ describe('AG-UI', { skip: withoutPeers('@ag-ui/client') }, () => {
     assert.equal(brief(client).filter((line) => line === 'user: Too dear').length, 1)
   })
 
+  test('a message that comes with the answer to a held interrupt() reaches the model too', async (t) => {
+    const { llm, requests } = await startModel(t, [uses(['pick']), 'Done'])
+    const agent = new Agent({ llm, tools: [anyTool('pick', (_, ctx) => ctx.interrupt('Which?'))] })
+    const held = agent.run('Go', { sessionId: SESSION })
+    const interrupt = await nextEvent(agent, 'agent.interrupt')
+    await send((await serve(t, agent))(user('And hurry')), answer(interrupt, { choice: 1 }))
+    await held
+    assert.deepEqual(requests.at(-1).body.messages.at(-1), { role: 'user', content: 'And hurry' })
+  })
+
+  test('a message that comes with an answer to a run that has ended starts the next run', async (t) => {
+    const { connect, client, requests, paid, interrupt } = await waitingForApproval(t)
+    await send(client, answer(interrupt, { approved: true }))
+    await send(connect(user('Thanks')), answer(interrupt, { approved: true }))
+    assert.deepEqual([requests.at(-1).body.messages.at(-1).content, paid], ['Thanks', [5]])
+  })
+
+  test('a stored message that had no id is not taken for new when the client sends it back', async (t) => {
+    const { llm, requests } = await startModel(t, [fails(401), 'Back'])
+    const agent = new Agent({ llm })
+    await assert.rejects(agent.run('Hi', { sessionId: SESSION }), { code: 'auth' })
+    const client = (await serve(t, agent))()
+    await send(client)
+    await send(client)
+    assert.equal(requests.length, 1)
+    await send(client, { forwardedProps: { runspool: 'resume' } })
+    assert.deepEqual(brief(client), ['user: Hi', 'assistant: Back'])
+  })
+
   test('authorize keeps users apart, and a bad request gets its HTTP status', async (t) => {
     const { connect, paid, interrupt } = await waitingForApproval(t, { maxBodyBytes: 2000 })
     const input = { threadId: 'thread', runId: 'run', messages: [] }

@@ -10,6 +10,7 @@ import { ClientError, explain } from './failure.js'
 import type { AgUiOptions, AgUiRunOptions } from './index.js'
 import type { AgUiInput } from './input.js'
 import { toInterrupt } from './interrupts.js'
+import { toUiMessages } from './messages.js'
 import { Transcript } from './transcript.js'
 
 export class Exchange {
@@ -69,16 +70,19 @@ export class Exchange {
       return undefined
     }
     this.#messages = session ? await agent.sessions.messages(sessionId) : []
-    const stored = new Set(this.#messages.map(({ id }) => id))
+    // By the ids that the client was shown, since a stored message need not have one.
+    const stored = new Set<string | undefined>(toUiMessages(this.#messages).map(({ id }) => id))
     const fresh = said.filter(({ id }) => !stored.has(id))
     this.#asksForWork = fresh.length > 0
 
     if (resume.length > 0) {
       const { decisions, isRepeat } = await decide(agent.sessions, session, resume, this.options.allowEdits ?? false)
       this.#asksForWork ||= !isRepeat
-      const run = agent.resumeStream(sessionId, { ...options, decisions })
-      if (fresh.length > 0) run.steer(fresh)
-      return run
+      if (fresh.length === 0) return agent.resumeStream(sessionId, { ...options, decisions })
+      // A run that has ended takes no steer, so there the messages begin the next.
+      if (!isRepeat || session?.status !== 'succeeded') {
+        return steered(agent.resumeStream(sessionId, { ...options, decisions }), fresh)
+      }
     }
     if (fresh.length > 0) {
       this.#messages = [...this.#messages, ...fresh]
@@ -166,4 +170,10 @@ export class Exchange {
     if (interrupts.length > 0) return { type: 'interrupt', interrupts }
     return { type: state?.status === 'interrupted' ? 'cancelled' : 'success' }
   }
+}
+
+/** A resume that joins a run of this process can steer it only once it has been let in. */
+async function steered(run: Run, messages: Message[]): Promise<Run> {
+  if (!run.steer(messages)) await run.started.then(() => run.steer(messages))
+  return run
 }
