@@ -6,6 +6,7 @@ import { describe, test } from 'node:test'
 import { Agent } from 'runspool'
 import { connectMcp } from 'runspool/mcp'
 import { nextEvent, ROOT, record, startModel, tempDir, uses, withoutPeers } from './support/index.mjs'
+import { textOf } from './support/steering.mjs'
 
 const PACKAGES = ['client', 'server', 'server-everything', 'server-filesystem'].map(
   (it) => `@modelcontextprotocol/${it}`,
@@ -30,7 +31,6 @@ async function calling(t, { tools }, ...calls) {
 
 const resultsOf = ({ messages }) => messages.filter(({ role }) => role === 'tool').flatMap(({ content }) => content)
 const call = async (...args) => resultsOf(await (await calling(...args)).run('Go'))
-const textOf = ({ content }) => content.map(({ text = '' }) => text).join('')
 
 describe('MCP', { skip: withoutPeers(...PACKAGES) }, () => {
   async function overHttp(t) {
@@ -186,6 +186,8 @@ describe('MCP', { skip: withoutPeers(...PACKAGES) }, () => {
     const refused = [
       [undefined, /servers must be an object/],
       [{ s: {} }, /servers.s needs one of command and url/],
+      [{ s: { url: undefined } }, /servers.s.url must be an http or https URL/],
+      [{ s: { url: entry.url.replace('//', '//ada:pw@') } }, /^servers.s.url has a user or a password. Use headers/],
       [{ s: { ...small, requiresApproval: true } }, /Did you mean requireApproval/],
       [{ s: { ...small, needsApproval: true } }, /Use requireApproval/],
       [{ s: { ...small, requireApproval: ['dye'] } }, /names "dye", which the server lacks/],

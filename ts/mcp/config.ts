@@ -72,12 +72,19 @@ const stdioShape = check.resembling(
   },
   ['command'],
 )
-const httpShape = check.resembling({
-  ...COMMON,
-  type: check.oneOf('http', 'streamable-http'),
-  url: check.is('an http or https URL', (it) => typeof it === 'string' && /^https?:/i.test(it) && URL.canParse(it)),
-  headers: check.recordOf(check.string),
-})
+const httpShape = check.resembling(
+  { ...COMMON, type: check.oneOf('http', 'streamable-http'), url: httpUrl, headers: check.recordOf(check.string) },
+  ['url'],
+)
+
+function httpUrl(value: unknown, name: string): void {
+  if (typeof value !== 'string' || !/^https?:/i.test(value) || !URL.canParse(value)) {
+    throw check.mismatch(name, 'an http or https URL', value)
+  }
+  // fetch refuses such a URL, and quotes it whole.
+  const { username, password } = new URL(value)
+  if (username || password) throw check.invalid(`${name} has a user or a password. Use headers.authorization.`)
+}
 
 /** @internal The servers to connect to, from the object or from a whole configuration file. */
 export function enabledServers(given: McpServers | { mcpServers: McpServers }): [string, McpServers[string]][] {

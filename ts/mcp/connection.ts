@@ -139,6 +139,6 @@ function isSessionLost(error: unknown): boolean {
 function secretsOf(server: McpServers[string]): string[] {
   const url = 'url' in server ? new URL(server.url) : undefined
   const given = Object.values(('url' in server ? server.headers : server.env) ?? {})
-  const values = [...given, ...(url ? [url.password, ...url.searchParams.values()] : [])]
+  const values = [...given, ...(url?.searchParams.values() ?? [])]
   return values.flatMap((value) => value.split(' ')).filter((word) => word.length >= MIN_SECRET_LENGTH)
 }

@@ -70,9 +70,8 @@ function resultOf({ content = [], structuredContent, isError }: CallResult): unk
   const blocks = content.map(blockOf)
   // Servers repeat structured content in `content`, for models. Sending both would double the tokens.
   if (blocks.length === 0 && structuredContent !== undefined) blocks.push(text(JSON.stringify(structuredContent)))
-  const parted = blocks.map((block, at) =>
-    block.type === 'text' && blocks.slice(0, at).some(({ type }) => type === 'text') ? text(`\n${block.text}`) : block,
-  )
+  const first = blocks.findIndex(({ type }) => type === 'text')
+  const parted = blocks.map((block, at) => (block.type === 'text' && at > first ? text(`\n${block.text}`) : block))
   return toolResult({ content: parted, isError: isError === true })
 }
 
