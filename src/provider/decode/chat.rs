@@ -3,6 +3,7 @@
 use super::{
     Grammar,
     draft::{Draft, Kind},
+    preamble::Preamble,
 };
 use crate::{
     protocol::{Dict, Ending, Result, limits},
@@ -36,6 +37,7 @@ fields! {
 
 #[derive(Default)]
 pub struct Chat {
+    preamble: Preamble,
     text: Option<usize>,
     thinking: Option<usize>,
     /// The field that brought the thinking, and so takes it back.
@@ -49,7 +51,8 @@ pub struct Chat {
 
 impl Grammar for Chat {
     fn event(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure> {
-        self.chunk(json, false, draft)
+        let news = self.preamble.strip(json);
+        self.chunk(&news, false, draft)
     }
 
     fn document(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure> {

@@ -4,6 +4,7 @@ mod chat;
 mod draft;
 mod events;
 mod messages;
+mod preamble;
 mod responses;
 mod surrogates;
 
