@@ -1,6 +1,6 @@
-// Loads the addon, and types what `src/node` exports.
-import { join } from 'node:path'
+// The addon, with the types of what `src/node` exports.
 import { AgentError, describe, toError } from '../errors.js'
+import { loadBinary } from './binary.js'
 
 export interface NativeHost {
   take(): string
@@ -56,25 +56,7 @@ interface Addon {
   digestRun(store: NativeStore, target: number, sessionId: string, runId: string, upto: number): void
 }
 
-export const addon: Addon = load()
-
-function load(): Addon {
-  const root = join(__dirname, '..', '..')
-  const file = `runspool.${process.platform}-${process.arch}.node`
-  try {
-    return require(join(root, file))
-  } catch (cause) {
-    const isMissing = (cause as { code?: string }).code === 'MODULE_NOT_FOUND'
-    const fault = isMissing ? 'is missing' : `does not load (${describe(cause)})`
-    const wasBundled = !require('node:fs').existsSync(join(root, 'dist', 'runtime'))
-    const cure = wasBundled
-      ? "A bundler has moved runspool's code away from it. Keep runspool out of the bundle: " +
-        "`serverExternalPackages: ['runspool']` in Next.js, `--external:runspool` in esbuild."
-      : 'Install runspool from a tarball that was packed on this platform, or from its git URL with Rust installed ' +
-        'and without --ignore-scripts. In a checkout, run `npm run build`.'
-    throw new AgentError('internal', `runspool's native binary ${file} ${fault} in ${root}. ${cure}`, { cause })
-  }
-}
+export const addon: Addon = loadBinary()
 
 /** Calls the addon, whose errors are JSON in a message. */
 export function native<T>(call: () => T): T {
