@@ -1,4 +1,5 @@
-import { ErrorNotebook, MemoryManager } from './builtin/notes.js'
+import { MemoryManager } from './builtin/memory.js'
+import { ErrorNotebook } from './builtin/notebook.js'
 import * as check from './check.js'
 import { type AgentHooks, agentHooks, type HookContext } from './hooks.js'
 import type { Dict, Maybe } from './messages.js'

@@ -5,7 +5,8 @@ import type { AgentHooks, HookContext } from '../hooks.js'
 import { type LLMService, llmService } from '../providers.js'
 import { job } from '../runtime/dispatcher.js'
 import { addon } from '../runtime/native.js'
-import { ErrorNotebook, MemoryManager } from './notes.js'
+import { MemoryManager } from './memory.js'
+import { ErrorNotebook } from './notebook.js'
 import { reflect } from './reflectors.js'
 
 /** What `createReflectionHook` takes. */

@@ -4,7 +4,7 @@ import { AgentError } from '../errors.js'
 import type { HookContext } from '../hooks.js'
 import type { Memory, NotebookEntry } from '../protocol.js'
 import type { Tool } from '../tools.js'
-import type { MemoryManager } from './notes.js'
+import type { MemoryManager } from './memory.js'
 import type { ReflectionOptions } from './reflection.js'
 
 const DEFAULT_ERROR_ITERATIONS = 4
