@@ -3,6 +3,7 @@ import { AgentError, warn } from '../errors.js'
 import type { Dict } from '../messages.js'
 import type { ModelRequest } from '../protocol.js'
 import { type ChatContext, type ChatReply, type CustomProvider, llmService, type ModelTraits } from '../providers.js'
+import { LONGEST_TIMER_MS } from '../timers.js'
 import { failureOf } from './failure.js'
 import { PromptWriter } from './prompt.js'
 import { ReplyReader } from './reply.js'
@@ -25,7 +26,6 @@ export interface AISDKOptions extends Omit<ModelTraits, 'model'> {
 }
 
 const DEFAULT_IDLE_TIMEOUT_MS = 5 * 60 * 1000
-const MAX_TIMER_MS = 2 ** 31 - 1
 const optionsShape = check.shape({
   retry: check.object,
   pricing: check.object,
@@ -74,7 +74,7 @@ async function call(
   const cancel = (): void => stop.abort(ctx.signal.reason)
   const giveUp = (): void =>
     stop.abort(new AgentError('timeout', `The model was silent for ${idleTimeoutMs} ms. Raise idleTimeoutMs.`))
-  const idle = setTimeout(giveUp, Math.min(idleTimeoutMs, MAX_TIMER_MS))
+  const idle = setTimeout(giveUp, Math.min(idleTimeoutMs, LONGEST_TIMER_MS))
   ctx.signal.addEventListener('abort', cancel)
 
   const reader = new ReplyReader(model, ctx)

@@ -1,10 +1,9 @@
 #!/usr/bin/env node
 // The `runspool` command.
-import { readFileSync } from 'node:fs'
-import { join } from 'node:path'
 import { parseArgs } from 'node:util'
 import { Agent } from '../agent.js'
 import { AgentError, describe } from '../errors.js'
+import { version } from '../version.js'
 import { COMMANDS, type Command, type Flags } from './commands.js'
 import { openDatabase, quoted } from './database.js'
 import { printable, printLine } from './terminal.js'
@@ -73,14 +72,10 @@ function commandOf([name, ...operands]: string[], flags: Flags): Command {
   return command
 }
 
-function version(): string {
-  return JSON.parse(readFileSync(join(__dirname, '..', '..', 'package.json'), 'utf8')).version
-}
-
 async function main(args: string[]): Promise<void> {
   const { values, positionals } = parse(args)
   if (values.help || positionals[0] === 'help') return HELP.split('\n').forEach(printLine)
-  if (values.version) return printLine(version())
+  if (values.version) return printLine(version)
   const command = commandOf(positionals, values)
   const [, database = '', id = ''] = positionals
   const store = openDatabase(database, values.schema)

@@ -1,16 +1,15 @@
 // The line to one server, which is opened again by the first call after it broke.
 import { AgentError, describe } from '../errors.js'
 import type { Dict } from '../messages.js'
+import { LONGEST_TIMER_MS } from '../timers.js'
+import { version } from '../version.js'
 import type { McpServers } from './config.js'
 import type { CallOptions, CallResult, Client, ListedTool, Sdk } from './sdk.js'
 
 const DEFAULT_CONNECT_TIMEOUT_MS = 60_000
 const GOODBYE_MS = 2000
-/** The run times a call, through its signal. */
-const NO_TIMEOUT = 2 ** 31 - 1
 /** Shorter values are settings, and masking them would garble a message. */
 const MIN_SECRET_LENGTH = 8
-const { version } = require('runspool/package.json') as { version: string }
 
 export class Connection {
   #client: Promise<Client> | undefined
@@ -22,7 +21,7 @@ export class Connection {
     readonly name: string,
     readonly server: McpServers[string],
   ) {
-    this.#timeout = Math.min(server.connectTimeoutMs ?? DEFAULT_CONNECT_TIMEOUT_MS, NO_TIMEOUT)
+    this.#timeout = Math.min(server.connectTimeoutMs ?? DEFAULT_CONNECT_TIMEOUT_MS, LONGEST_TIMER_MS)
   }
 
   async listTools(): Promise<ListedTool[]> {
@@ -39,7 +38,8 @@ export class Connection {
     const client = await opening
     try {
       const params = { name: tool.name, arguments: args }
-      return await client.callTool(params, { ...options, timeout: NO_TIMEOUT, toolDefinition: tool })
+      // The run times a call, through its signal.
+      return await client.callTool(params, { ...options, timeout: LONGEST_TIMER_MS, toolDefinition: tool })
     } catch (cause) {
       if (options.signal.aborted) throw options.signal.reason
       if (cause instanceof this.sdk.ProtocolError) throw this.#error('answered with an error', cause)

@@ -1,8 +1,9 @@
 // Starts and ends operations: each is a span, and a point of the duration metric.
+import { version } from '../version.js'
 import type { Api, Attributes, Context, Histogram, Meter, MeterProvider, Span, Tracer } from './api.js'
 import type { OtelOptions } from './index.js'
 
-const { name: SCOPE, version } = require('runspool/package.json') as { name: string; version: string }
+const SCOPE = 'runspool'
 /** The conventions' buckets: 0.01 to 81.92 seconds, and 1 to 67,108,864 tokens. */
 const SECONDS = Array.from({ length: 14 }, (_, at) => 0.01 * 2 ** at)
 const TOKENS = Array.from({ length: 14 }, (_, at) => 4 ** at)

@@ -1,0 +1,2 @@
+/** @internal Of this package. */
+export const version: string = require('runspool/package.json').version
