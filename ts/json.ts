@@ -1,9 +1,14 @@
 // The one way in which values become text for Rust.
 import { invalid } from './check.js'
-import { describe } from './errors.js'
+import { AgentError, describe } from './errors.js'
 
 // JSON.stringify escapes lone surrogates alone. An escaped backslash is matched so that it is passed over.
 const LONE_SURROGATE = /\\(?:\\|ud[89a-f][0-9a-f]{2})/g
+/** What V8 says of a value that is too much even for it. */
+const ENGINE_LIMITS = new Map([
+  ['Maximum call stack size exceeded', 'JSON nesting'],
+  ['Invalid string length', 'input size'],
+])
 
 /** JSON with lone surrogates mended, since Rust's strings cannot hold them. */
 export function toJson(value: unknown): string {
@@ -18,7 +23,10 @@ export function callerJson(value: unknown, name: string): string {
   try {
     return toJson(value)
   } catch (error) {
-    throw invalid(`${name} cannot be written as JSON (${describe(error)}). Pass plain data.`)
+    const fault = describe(error)
+    const limit = ENGINE_LIMITS.get(fault)
+    if (limit) throw new AgentError('limit_exceeded', `${name} is far over the limit on ${limit}. Send less.`)
+    throw invalid(`${name} cannot be written as JSON (${fault}). Pass plain data.`)
   }
 }
 

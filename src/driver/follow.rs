@@ -3,7 +3,7 @@
 use super::watch::Watch;
 use super::{Keeper, with_records};
 use crate::log::Reader;
-use crate::protocol::{Result, SessionStatus, TrajectoryItem, session_not_found};
+use crate::protocol::{Result, SessionStatus, TrajectoryItem, limits, session_not_found};
 use serde::Serialize;
 use std::sync::Arc;
 use ts_rs::TS;
@@ -40,6 +40,7 @@ impl Follower {
     /// As `read`, but waits until there is an event or the run has ended.
     pub async fn next(&mut self) -> Result<TrajectoryPage> {
         let Some(reader) = &self.reader else { return Ok(TrajectoryPage::default()) };
+        limits::ID_LENGTH.check("The session id", reader.session.id.len())?;
         let mut watch = Watch::eager(&self.keeper, &reader.session.id);
         loop {
             let page = self.read().await?;

@@ -43,7 +43,7 @@ impl RunHandle {
         start: Start,
         with: Arc<Equipment>,
     ) -> Result<Self> {
-        limits::ID_LENGTH.check("The session id", start.session_id.len())?;
+        start.check_limits()?;
         let (mail, inbox) = mpsc::unbounded_channel();
         let is_sealed = Arc::new(Mutex::new(false));
         let driver = Driver {

@@ -73,9 +73,25 @@ pub struct WaitPage {
 }
 
 impl SessionOp {
+    fn session_id(&self) -> Option<&String> {
+        match self {
+            Self::List { .. } | Self::Pending { .. } => None,
+            Self::Create { id, .. } => id.as_ref(),
+            Self::Get { id }
+            | Self::Messages { id }
+            | Self::Trajectory { id, .. }
+            | Self::Glance { id }
+            | Self::Cancel { id }
+            | Self::Steer { id, .. }
+            | Self::Fork { id, .. }
+            | Self::Delete { id } => Some(id),
+        }
+    }
+
     /// Gives the result as JSON.
     pub async fn perform(self, keeper: Arc<Keeper>) -> Result<String> {
         let keeper = &keeper;
+        limits::ID_LENGTH.check("The session id", self.session_id().map_or(0, String::len))?;
         Ok(match self {
             Self::Create { id, messages } => to_json(&create(keeper, id, messages).await?),
             Self::Get { id } => to_json(&get(keeper, id).await?),
@@ -112,7 +128,6 @@ async fn store_new(keeper: &Arc<Keeper>, id: String, commit: Option<Commit>) -> 
 
 async fn create(keeper: &Arc<Keeper>, id: Option<String>, messages: Vec<Message>) -> Result<String> {
     let id = id.unwrap_or_else(new_session_id);
-    limits::ID_LENGTH.check("The session id", id.len())?;
     store_new(keeper, id.clone(), run::created(id, messages, Uuid::new_v4(), now())?).await
 }
 

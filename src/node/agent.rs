@@ -3,8 +3,8 @@
 use super::equipment::Equipment;
 use super::store::Store;
 use crate::driver::{self, Keeper, RunHandle, SessionOp};
-use crate::protocol::{Command, WaitKind, from_json, to_json};
-use crate::run::{check_decision, check_input};
+use crate::protocol::{Command, from_json, to_json};
+use crate::run::check_input;
 use napi::bindgen_prelude::*;
 use napi_derive::napi;
 use std::sync::Arc;
@@ -49,16 +49,13 @@ pub struct Run {
 
 #[napi]
 impl Run {
-    /// A steer or a decision is checked here, since its sender is answered at once.
+    /// A command is checked here, since its sender is answered at once.
     #[napi(catch_unwind)]
     pub fn send(&self, what: String, command: String) -> Result<bool> {
-        let command = from_json(&what, &command)?;
+        let command: Command = from_json(&what, &command)?;
         match &command {
             Command::Steer(steer) => check_input(&steer.messages)?,
-            Command::Continue { decision, .. } | Command::Interrupt { payload: Some(decision), .. } => {
-                check_decision(&what, WaitKind::Interrupt, decision)?;
-            }
-            _ => {}
+            other => other.check_limits(&what)?,
         }
         Ok(self.inner.send(command))
     }

@@ -1,6 +1,6 @@
 //! Tools and providers, checked once, and the setup that a run is given them in.
 
-use crate::protocol::{Handle, from_json};
+use crate::protocol::{Handle, ToolConfig, from_json};
 use crate::{driver, provider, run};
 use napi::bindgen_prelude::*;
 use napi_derive::napi;
@@ -15,7 +15,9 @@ pub struct Tool {
 impl Tool {
     #[napi(constructor, catch_unwind)]
     pub fn new(config: String) -> Result<Self> {
-        Ok(Self { inner: Arc::new(run::Tool::new(from_json("The tool", &config)?)?) })
+        let config: ToolConfig = from_json("The tool", &config)?;
+        config.spec.check_limits()?;
+        Ok(Self { inner: Arc::new(run::Tool::new(config)?) })
     }
 }
 
@@ -48,6 +50,7 @@ impl Equipment {
     ) -> Result<Self> {
         let tools = tools.iter().filter_map(|tool| Some((tool.inner.handle()?, tool.inner.clone()))).collect();
         let kit = Arc::new(run::Kit { setup: from_json("The agent's setup", &setup)?, tools });
+        kit.setup.check_limits()?;
         let endpoints = endpoints.iter().map(|endpoint| (endpoint.handle, endpoint.inner.clone())).collect();
         Ok(Self { inner: Arc::new(driver::Equipment { kit, endpoints }) })
     }

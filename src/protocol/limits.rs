@@ -2,6 +2,7 @@
 
 use super::{Dict, ErrorCode, Result};
 use serde_json::Value;
+use std::fmt;
 
 const MIB: usize = 1 << 20;
 
@@ -21,6 +22,8 @@ pub const STREAM: Limit = Limit { name: "stream size", max: 256 * MIB, unit: "by
 pub const STREAM_EVENT: Limit = Limit { name: "stream event size", max: 16 * MIB, unit: "bytes" };
 pub const TOOL_ARGUMENTS: Limit = Limit { name: "tool arguments size", max: 8 * MIB, unit: "bytes" };
 pub const DECISION: Limit = Limit { name: "decision size", max: 16 * MIB, unit: "bytes" };
+/// A run's `context.metadata`, which each of its events and waits carries.
+pub const METADATA: Limit = Limit { name: "metadata size", max: MIB, unit: "bytes" };
 pub const DEFINITION_FILE: Limit = Limit { name: "definition file size", max: MIB, unit: "bytes" };
 pub const MEMORY_FILE: Limit = Limit { name: "memory file size", max: MIB, unit: "bytes" };
 pub const NOTEBOOK_ENTRY: Limit = Limit { name: "notebook entry size", max: MIB / 16, unit: "bytes" };
@@ -29,6 +32,15 @@ pub const CALLS_PER_REPLY: Limit = Limit { name: "calls in one reply", max: 256,
 pub const ID_LENGTH: Limit = Limit { name: "id length", max: 512, unit: "bytes" };
 /// Far enough below serde_json's 128 that a record which wraps such a value can always be read back.
 pub const NESTING: Limit = Limit { name: "JSON nesting", max: 64, unit: "levels" };
+pub const SUBSCHEMAS: Limit = Limit { name: "schema size", max: 20_000, unit: "subschemas" };
+/// A step is about one subschema tried on one value, or one backtrack of a pattern.
+pub const SCHEMA_WORK: Limit = Limit { name: "schema work", max: 5_000_000, unit: "steps" };
+
+impl fmt::Display for Limit {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "the limit on {}, {} {}", self.name, self.max, self.unit)
+    }
+}
 
 impl Limit {
     /// `what` starts the error's sentence, as in "The reply".
@@ -36,8 +48,7 @@ impl Limit {
         if amount <= self.max {
             return Ok(());
         }
-        let Self { name, max, unit } = self;
-        Err(ErrorCode::LimitExceeded.error(format!("{what} is over the limit on {name}, {max} {unit}. Send less.")))
+        Err(ErrorCode::LimitExceeded.error(format!("{what} is over {self}. Send less.")))
     }
 }
 

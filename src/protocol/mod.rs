@@ -1,5 +1,6 @@
 //! The data that every other module shares. `ts/protocol.ts` is generated from it.
 
+mod bounds;
 mod command;
 mod decision;
 mod error;
@@ -15,6 +16,7 @@ mod session;
 mod setup;
 mod trajectory;
 
+pub use bounds::*;
 pub use command::*;
 pub use decision::*;
 pub use error::*;

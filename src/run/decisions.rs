@@ -44,8 +44,7 @@ pub fn answer_of(messages: &[Message]) -> Dict {
 }
 
 pub fn check_decision(what: &str, kind: WaitKind, decision: &Dict) -> Result<()> {
-    limits::DECISION.check(what, to_json(decision).len())?;
-    limits::check_dict_nesting(what, decision)?;
+    check_payload(what, decision)?;
     let misshapen =
         || format!("{what} is for a wait of kind {}, and must be {}.", to_json(&kind), Decision::shape(kind));
     Decision::read(kind, decision).map(drop).ok_or_else(|| ErrorCode::InvalidArgument.error(misshapen()))

@@ -234,6 +234,6 @@ pub fn check_input(messages: &[Message]) -> Result<()> {
     if messages.is_empty() {
         return Err(invalid("it has no message"));
     }
-    check_history(messages).map_err(|fault| invalid(&fault))?;
-    limits::INPUT.check("The input", messages.iter().map(|message| content_size(&message.content)).sum())
+    check_messages("The input", messages)?;
+    check_history(messages).map_err(|fault| invalid(&fault))
 }

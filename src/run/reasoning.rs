@@ -25,7 +25,8 @@ pub struct Attempt {
     pub failures: u32,
     pub attempts: u32,
     pub sent_at: Millis,
-    /// What has come in: whether it had text, whether any was shown, and what is held back.
+    /// What has come in: its size, whether it had text, whether any was shown, and what is held back.
+    pub streamed_bytes: usize,
     pub has_text: bool,
     pub is_shown: bool,
     pub held: Vec<Delta>,
@@ -47,6 +48,7 @@ impl Attempt {
             failures: 0,
             attempts: 0,
             sent_at: 0,
+            streamed_bytes: 0,
             has_text: false,
             is_shown: false,
             held: Vec::new(),

@@ -12,6 +12,13 @@ impl Machine {
         let Some(Op { thread, task: Task::Model(attempt), .. }) = self.ops.iter_mut().find(|op| op.id == id) else {
             return;
         };
+        // A provider in Rust counts for itself.
+        if attempt.model.custom {
+            attempt.streamed_bytes += deltas.iter().map(streamed_size).sum::<usize>();
+            if let Err(error) = limits::REPLY.check("The model's reply", attempt.streamed_bytes) {
+                return self.cut_off_stream(id, error);
+            }
+        }
         if attempt.summary_upto.is_some() {
             return;
         }
@@ -22,6 +29,14 @@ impl Machine {
             attempt.is_shown = true;
             let thread = *thread;
             self.show(thread, deltas);
+        }
+    }
+
+    fn cut_off_stream(&mut self, id: OpId, error: Error) {
+        if let Some(Op { thread, task: Task::Model(attempt), .. }) = self.take_op(id) {
+            self.notify(thread, Notice::Abort { id, error: error.clone() });
+            self.model_failed(thread, attempt, error);
+            self.advance();
         }
     }
 
@@ -37,7 +52,7 @@ impl Machine {
     /// Takes back what has come in of the reply.
     pub(super) fn discard(&mut self, thread: ThreadId, attempt: &mut Attempt, reason: DiscardReason) {
         attempt.held.clear();
-        attempt.has_text = false;
+        (attempt.streamed_bytes, attempt.has_text) = (0, false);
         if std::mem::take(&mut attempt.is_shown) {
             self.notify(thread, Notice::Discard { reason });
             if thread == ROOT {
@@ -144,10 +159,15 @@ impl Machine {
     }
 }
 
+/// An empty piece takes memory too.
+fn streamed_size(delta: &Delta) -> usize {
+    let (Delta::Token { data } | Delta::Thinking { data } | Delta::ToolCallDelta { data, .. }) = delta;
+    data.len().max(1)
+}
+
 fn check_reply(reply: &Reply) -> Result<()> {
     let calls = reply.content.iter().filter(|block| matches!(block, ContentBlock::ToolUse { .. })).count();
-    limits::CALLS_PER_REPLY.check("The model's reply", calls)?;
-    limits::REPLY.check("The model's reply", content_size(&reply.content))?;
+    limits::REPLY.check("The model's reply", checked_size("The model's reply", &reply.content)?)?;
     if reply.content.iter().any(|block| matches!(block, ContentBlock::ToolResult { .. })) {
         return Err(ErrorCode::InvalidArgument.error("The provider's reply holds a tool_result. Leave it out."));
     }

@@ -16,7 +16,7 @@ import type { Dict, Maybe } from '../messages.js'
 import type { Answer, Ask } from '../protocol.js'
 import { validate } from '../schema.js'
 import { isThenable } from './bus.js'
-import { chat } from './custom-chat.js'
+import { chat, modelThrew } from './custom-chat.js'
 import { LazySignal } from './lazy-signal.js'
 import type { Scope } from './scope.js'
 import { HookThrew, steer } from './steering.js'
@@ -131,7 +131,8 @@ function finish(op: Op, answer: Answer): void {
   try {
     run.send({ answer: { id: op.id, answer } }, op.ask.type === 'execute' ? "The tool's result" : 'What it gave')
   } catch (refusal) {
-    run.send({ answer: { id: op.id, answer: threw(op, refusal) } })
+    const answerOf = op.ask.type === 'chat' ? modelThrew : threw
+    run.send({ answer: { id: op.id, answer: answerOf(op, refusal) } })
   }
 }
 

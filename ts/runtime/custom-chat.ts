@@ -44,9 +44,13 @@ export async function chat({ provider, head, messages, summarises }: AskOf<'chat
     const ask = () => run.backend(provider)?.custom?.chat({ ...mirror.request(messages, head) }, ctx)
     return { reply: replyOf(await aroundCall(op.thread, undefined, ctx, ask)) }
   } catch (thrown) {
-    run.thrown.set(op.id, thrown)
-    return { modelThrew: readThrown(thrown) }
+    return modelThrew(op, thrown)
   }
+}
+
+export function modelThrew({ thread, id }: Op, thrown: unknown): Answer {
+  thread.run.thrown.set(id, thrown)
+  return { modelThrew: readThrown(thrown) }
 }
 
 function replyOf(reply: ChatReply | undefined): CustomReply {

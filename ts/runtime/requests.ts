@@ -34,16 +34,17 @@ export class Requests {
     const path = op.scope.innermost().nextPath(name)
     let settlement = await this.#send(request, { beginStep: { id, request, path } })
     if (settlement.type === 'run') {
-      let json: string | undefined
+      let stored: Promise<Settlement>
       try {
         const value = await op.scope.at(op.thread.id, id, path).enter(fn)
-        json =
+        const json =
           value === undefined ? undefined : callerJson(value, `The step ${JSON.stringify(name)} ran, but its value`)
+        stored = this.#send(request, { endStep: { id, request, json } })
       } catch (thrown) {
         this.run.send({ failStep: { id, request } })
         throw thrown
       }
-      settlement = await this.#send(request, { endStep: { id, request, json } })
+      settlement = await stored
     }
     // Also the first time, so that the tool sees the same value on every entry.
     return settlement.type === 'recorded' && settlement.json !== undefined

@@ -1,0 +1,140 @@
+//! Holds what comes from JavaScript to the limits.
+
+use super::limits::*;
+use super::*;
+
+/// Counts all that is stored of the messages, and not only what a model is sent.
+pub fn check_messages<'a>(what: &str, messages: impl IntoIterator<Item = &'a Message>) -> Result<()> {
+    let mut size = 0;
+    for Message { content, id, metadata, .. } in messages {
+        ID_LENGTH.check("A message's id", id.as_ref().map_or(0, String::len))?;
+        size += checked_size(what, content)? + metadata.as_ref().map_or(Ok(0), |it| dict_size(what, it))?;
+    }
+    INPUT.check(what, size)
+}
+
+/// The size of one message's content, whose calls, ids and nesting must be within their limits.
+pub fn checked_size(what: &str, content: &[ContentBlock]) -> Result<usize> {
+    let opaque_size = |data: &Option<serde_json::Value>| match data {
+        Some(data) => check_nesting(what, data).map(|()| to_json(data).len()),
+        None => Ok(0),
+    };
+    let (mut size, mut calls) = (0, 0);
+    for block in content {
+        size += match block {
+            ContentBlock::Text { text } => text.len(),
+            ContentBlock::Thinking { text, provider_data } => text.len() + opaque_size(provider_data)?,
+            ContentBlock::Image(Media { mime, data, url, name })
+            | ContentBlock::File(Media { mime, data, url, name }) => {
+                [data, url, name].into_iter().flatten().chain([mime]).map(String::len).sum()
+            }
+            // An id that is too long is replaced, as is any other unfit one.
+            ContentBlock::ToolUse { name, input, provider_data, .. } => {
+                calls += 1;
+                ID_LENGTH.check("The name in a tool call", name.len())?;
+                arguments_size(input)? + opaque_size(provider_data)?
+            }
+            ContentBlock::ToolResult { content, .. } => checked_size(what, content)?,
+        };
+    }
+    CALLS_PER_REPLY.check(what, calls).map(|()| size)
+}
+
+/// For a decision, and for the payload that asks for one.
+pub fn check_payload(what: &str, dict: &Dict) -> Result<()> {
+    DECISION.check(what, dict_size(what, dict)?)
+}
+
+fn dict_size(what: &str, dict: &Dict) -> Result<usize> {
+    check_dict_nesting(what, dict).map(|()| to_json(dict).len())
+}
+
+fn arguments_size(args: &Dict) -> Result<usize> {
+    let size = dict_size("A tool call", args)?;
+    TOOL_ARGUMENTS.check("A tool call", size).map(|()| size)
+}
+
+fn check_texts<'a>(what: &str, texts: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    INPUT.check(what, texts.into_iter().map(String::len).sum())
+}
+
+impl Start {
+    /// The input and the decisions are checked where the run takes them.
+    pub fn check_limits(&self) -> Result<()> {
+        ID_LENGTH.check("The session id", self.session_id.len())?;
+        let Opening::Run(run) = &self.opening else { return Ok(()) };
+        let RunContext { agent_name, test_id, metadata } = &run.context;
+        ID_LENGTH.check("The run id", run.run_id.len())?;
+        ID_LENGTH.check("The agent's name", agent_name.len())?;
+        ID_LENGTH.check("The test id", test_id.as_ref().map_or(0, String::len))?;
+        metadata.iter().try_for_each(|it| METADATA.check("The metadata", dict_size("The metadata", it)?))
+    }
+}
+
+impl Setup {
+    pub fn check_limits(&self) -> Result<()> {
+        std::iter::once(&self.agent).chain(&self.sub_agents).try_for_each(|profile| {
+            ID_LENGTH.check("The agent's name", profile.name.len())?;
+            check_texts("The system prompt", profile.system.iter().chain(&profile.description))
+        })
+    }
+}
+
+impl ToolSpec {
+    pub fn check_limits(&self) -> Result<()> {
+        ID_LENGTH.check("The tool's name", self.name.len())?;
+        let what = format!("The definition of the tool {:?}", self.name);
+        INPUT.check(&what, self.description.len() + dict_size(&what, &self.parameters)?)
+    }
+}
+
+impl Command {
+    /// Replies, steers and the decisions of a `resume` are checked where the run takes them.
+    pub fn check_limits(&self, what: &str) -> Result<()> {
+        match self {
+            Self::Answer { answer: Answer::Text(text), .. } => check_texts(what, [text]),
+            Self::Answer { answer: Answer::Output(output), .. } => output.check_limits(),
+            Self::Answer { answer: Answer::Steering(steering), .. } => steering.check_limits(),
+            Self::Answer { answer: Answer::Decision(decision), .. } | Self::Continue { decision, .. } => {
+                check_payload("The decision", decision)
+            }
+            Self::BeginStep { path, .. } => check_texts("The step's name", path.iter().map(|mark| &mark.name)),
+            Self::EndStep { json, .. } => check_texts("The step's value", json),
+            Self::Interrupt { path, payload, .. } => {
+                DECISION.check("The reason", path.last().map_or(0, |mark| mark.name.len()))?;
+                payload.iter().try_for_each(|payload| check_payload("The payload", payload))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl ToolOutput {
+    /// The content is measured later, once its text has been cut.
+    fn check_limits(&self) -> Result<()> {
+        let Some(UserInteraction { kind, payload }) = &self.ask else { return Ok(()) };
+        ID_LENGTH.check("The question's kind", kind.len())?;
+        payload.iter().try_for_each(|payload| check_payload("The question's payload", payload))
+    }
+}
+
+impl Steering {
+    fn check_limits(&self) -> Result<()> {
+        const WHAT: &str = "A hook's change";
+        let pieces = self.messages.iter().flatten().filter_map(|piece| match piece {
+            Piece::Message(message) => Some(&**message),
+            Piece::Range(..) => None,
+        });
+        check_messages(WHAT, self.goto.iter().flatten().chain(&self.reply).chain(pieces))?;
+        let edits = self.system.iter().filter_map(|edit| match edit {
+            SystemEdit::Set(text) => text.as_ref(),
+            SystemEdit::Append(text) => Some(text),
+        });
+        check_texts(WHAT, [&self.reject, &self.stop, &self.finish].into_iter().flatten().chain(edits))?;
+        if let Some(extra) = self.options.as_ref().and_then(|options| options.extra_body.as_ref()) {
+            INPUT.check(WHAT, dict_size(WHAT, extra)?)?;
+        }
+        self.args.iter().try_for_each(|args| arguments_size(args).map(drop))?;
+        self.result.iter().try_for_each(ToolOutput::check_limits)
+    }
+}

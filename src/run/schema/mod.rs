@@ -1,0 +1,73 @@
+//! JSON Schema, checked in bounded time, memory and stack, since all runs share the thread.
+
+mod meter;
+mod pattern;
+
+use crate::protocol::{Dict, ErrorCode, Result, limits};
+use jsonschema::{PatternOptions, ValidationError, Validator};
+use meter::Meter;
+use pattern::Pattern;
+use serde_json::Value;
+
+/// For `patternProperties`, whose matches are not on the meter. Keys are short.
+const KEY_BACKTRACKS: usize = 256;
+/// Saying what is wrong keeps each fault in memory, so it gets far fewer steps than finding out whether anything is.
+const EXPLAINING_STEPS: usize = 200_000;
+const FAULTS_SHOWN: usize = 5;
+const FAULT_CHARS: usize = 300;
+
+/// A compiled JSON Schema.
+#[derive(Debug)]
+pub struct Schema(Validator);
+
+impl Schema {
+    /// `what` names the schema in the error.
+    pub fn compile(what: &str, schema: &Dict) -> Result<Self> {
+        limits::check_dict_nesting(what, schema)?;
+        let mut schema = Value::Object(schema.clone());
+        limits::SUBSCHEMAS.check(what, meter::install(&mut schema))?;
+        let options = jsonschema::options()
+            .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(KEY_BACKTRACKS))
+            .with_keyword(meter::KEYWORD, |_, _, _| Ok(Box::new(Meter)))
+            .with_keyword("pattern", |_, source, _| Ok(Box::new(Pattern::new(source)?)));
+        options.build(&schema).map(Self).map_err(|error| {
+            let fault = meter::hidden(&error.to_string());
+            ErrorCode::InvalidArgument.error(format!("{what} is not valid JSON Schema: {fault}."))
+        })
+    }
+
+    /// Says what is wrong in words that a model can act on.
+    pub fn check(&self, value: &Value) -> Result<(), String> {
+        let limit = limits::SCHEMA_WORK;
+        match meter::within(limit.max, || self.0.is_valid(value)) {
+            Some(true) => Ok(()),
+            Some(false) => Err(self.faults(value).unwrap_or_else(|| "there is too much to say where".into())),
+            None => Err(format!("checking is over {limit}")),
+        }
+    }
+
+    fn faults(&self, value: &Value) -> Option<String> {
+        let all = || self.0.iter_errors(value).take(FAULTS_SHOWN).map(describe).collect::<Vec<_>>().join("; ");
+        let steps = EXPLAINING_STEPS.checked_sub(count_values(value))?;
+        meter::within(steps, all).or_else(|| meter::within(steps, || self.0.validate(value).err().map(describe))?)
+    }
+}
+
+fn describe(error: ValidationError) -> String {
+    let mut fault = meter::hidden(&error.to_string());
+    if fault.len() > FAULT_CHARS {
+        fault = meter::hidden(&error.masked().to_string()).chars().take(FAULT_CHARS).collect();
+    }
+    match error.instance_path().to_string() {
+        path if path.is_empty() => fault,
+        path => format!("at {path}: {fault}"),
+    }
+}
+
+fn count_values(value: &Value) -> usize {
+    1 + match value {
+        Value::Array(items) => items.iter().map(count_values).sum(),
+        Value::Object(dict) => dict.values().map(count_values).sum(),
+        _ => 0,
+    }
+}
