@@ -4,7 +4,7 @@ name: Release
 
 on:
   push:
-    tags: ['v*']
+    tags: ["v*"]
   workflow_dispatch:
 
 permissions:
@@ -15,7 +15,7 @@ defaults:
     shell: bash
 
 env:
-  RUSTUP_TOOLCHAIN: '1.95.0'
+  RUSTUP_TOOLCHAIN: "1.95.0"
 
 jobs:
   build:
@@ -29,8 +29,8 @@ jobs:
         include:
           - { platform: linux-x64-gnu, runner: ubuntu-24.04, image: quay.io/pypa/manylinux_2_28_x86_64 }
           - { platform: linux-arm64-gnu, runner: ubuntu-24.04-arm, image: quay.io/pypa/manylinux_2_28_aarch64 }
-          - { platform: linux-x64-musl, runner: ubuntu-24.04, image: 'alpine:3.20', features: -crt-static }
-          - { platform: linux-arm64-musl, runner: ubuntu-24.04-arm, image: 'alpine:3.20', features: -crt-static }
+          - { platform: linux-x64-musl, runner: ubuntu-24.04, image: "alpine:3.20", features: -crt-static }
+          - { platform: linux-arm64-musl, runner: ubuntu-24.04-arm, image: "alpine:3.20", features: -crt-static }
           - { platform: darwin-x64, runner: macos-15-intel }
           - { platform: darwin-arm64, runner: macos-15 }
           - { platform: win32-x64-msvc, runner: windows-2025, features: +crt-static }
@@ -39,7 +39,7 @@ jobs:
       PLATFORM: ${{ matrix.platform }}
       IMAGE: ${{ matrix.image }}
       RUSTFLAGS: ${{ matrix.features && format('-C target-feature={0}', matrix.features) || '' }}
-      MACOSX_DEPLOYMENT_TARGET: '11.0'
+      MACOSX_DEPLOYMENT_TARGET: "11.0"
     steps:
       - uses: actions/checkout@v5
         with:
@@ -90,10 +90,10 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { platform: linux-x64-gnu, runner: ubuntu-24.04, image: 'node:20-bullseye-slim' }
-          - { platform: linux-arm64-gnu, runner: ubuntu-24.04-arm, image: 'node:20-bullseye-slim' }
-          - { platform: linux-x64-musl, runner: ubuntu-24.04, image: 'node:20-alpine' }
-          - { platform: linux-arm64-musl, runner: ubuntu-24.04-arm, image: 'node:20-alpine' }
+          - { platform: linux-x64-gnu, runner: ubuntu-24.04, image: "node:20-bullseye-slim" }
+          - { platform: linux-arm64-gnu, runner: ubuntu-24.04-arm, image: "node:20-bullseye-slim" }
+          - { platform: linux-x64-musl, runner: ubuntu-24.04, image: "node:20-alpine" }
+          - { platform: linux-arm64-musl, runner: ubuntu-24.04-arm, image: "node:20-alpine" }
           - { platform: darwin-x64, runner: macos-15-intel }
           - { platform: darwin-arm64, runner: macos-15 }
           - { platform: win32-x64-msvc, runner: windows-2025 }
