@@ -13,7 +13,10 @@ export interface SubAgentDefinition {
   /** Tells the parent's model when to use it. */
   description: string
   systemPrompt: string
-  /** A string names the parent's, with `*` as a wildcard; no `tools` means none. */
+  /**
+   * A string names the parent's, with `*` as a wildcard; no `tools` means none. A parent that is defined with no tool
+   * but `spawn_subagent` only delegates, and hands down its own parent's.
+   */
   tools?: (string | Tool)[]
   /** Defaults to the parent's. */
   llm?: LLMService

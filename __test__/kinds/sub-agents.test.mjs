@@ -63,6 +63,26 @@ test('a child has the tools that it names or brings, and can call no other', asy
   assert.equal(wipe.mock.callCount(), 0)
 })
 
+for (const [what, tools, reached] of [
+  ['names some tools hands down those alone', ['read', 'spawn_subagent'], ['read']],
+  ['names a tool that nobody has hands down none', ['raed', 'spawn_subagent'], []],
+  ['brings a tool hands down that alone', [anyTool('own'), 'spawn_subagent'], ['own']],
+  ["only delegates hands down its parent's", ['spawn_subagent'], ['read', 'wipe']],
+]) {
+  test(`a child that ${what}, also through an orchestrator with no tools`, async () => {
+    const { llm, asked } = cast({
+      agent: [spawning('lead'), echo],
+      lead: [spawning('worker', 'boss'), echo],
+      boss: [submitting(job('a')), echo],
+      worker: ['Done'],
+    })
+    const worker = child('worker', { tools: ['read', 'wipe', 'own'] })
+    const subAgents = [child('lead', { tools }), child('boss', { strategy: 'orchestrator' }), worker]
+    await new Agent({ llm, tools: [anyTool('read'), anyTool('wipe')], subAgents }).run('Go')
+    assert.deepEqual(asked('worker').map(toolNames), [reached, reached])
+  })
+}
+
 test("a child's own model serves its children too", async () => {
   const [main, own] = [cast(THREE_LEVELS), cast(THREE_LEVELS)]
   await new Agent({ llm: main.llm, tools: [anyTool('work')], subAgents: [{ ...lead, llm: own.llm }, aide] }).run('Go')

@@ -2,7 +2,7 @@
 
 use super::{Machine, Schema};
 use crate::protocol::*;
-use crate::strategy::{Builtin, Position};
+use crate::strategy::{Builtin, Position, SPAWN_SUBAGENT};
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
@@ -118,21 +118,44 @@ impl Machine {
         self.profile(thread).tools.iter().filter_map(|handle| self.kit.tools.get(handle).cloned())
     }
 
+    /// The user's tools that a thread may call: those that it brings, and those of its parent that it names.
+    fn user_tools(&self, thread: ThreadId) -> Vec<Arc<Tool>> {
+        let mut tools: Vec<_> = self.own_tools(thread).collect();
+        if let Some(parent) = self.parent_of(thread) {
+            self.add_named(thread, self.handed_down(parent), &mut tools);
+        }
+        tools
+    }
+
+    /// What a thread's children may name. One that does nothing but delegate stands in for its parent. That is read
+    /// from its definition, so that a name which matches nothing can never widen what it hands down.
+    fn handed_down(&self, thread: ThreadId) -> Vec<Arc<Tool>> {
+        let profile = self.profile(thread);
+        let only_delegates = profile.tools.is_empty() && profile.tool_patterns.iter().all(|it| it == SPAWN_SUBAGENT);
+        match self.parent_of(thread) {
+            Some(parent) if only_delegates => self.handed_down(parent),
+            _ => self.user_tools(thread),
+        }
+    }
+
+    fn add_named(&self, thread: ThreadId, offered: impl IntoIterator<Item = Arc<Tool>>, tools: &mut Vec<Arc<Tool>>) {
+        let patterns = &self.profile(thread).tool_patterns;
+        for tool in offered {
+            let name = &tool.spec.name;
+            if patterns.iter().any(|it| matches(it, name)) && tools.iter().all(|it| it.spec.name != *name) {
+                tools.push(tool);
+            }
+        }
+    }
+
     fn gather_tools(&self, thread: ThreadId) -> Vec<Arc<Tool>> {
         let at = self.position(thread);
         let spawn = at.spawn_tool().map(Tool::builtin);
-        let mut tools: Vec<_> = self.own_tools(thread).collect();
+        let mut tools = self.user_tools(thread);
         if thread == ROOT {
             tools.extend(spawn);
         } else {
-            let patterns = &self.profile(thread).tool_patterns;
-            let ancestors = std::iter::successors(self.parent_of(thread), |id| self.parent_of(*id));
-            for tool in ancestors.flat_map(|id| self.own_tools(id)).chain(spawn) {
-                let name = &tool.spec.name;
-                if patterns.iter().any(|it| matches(it, name)) && tools.iter().all(|it| it.spec.name != *name) {
-                    tools.push(tool);
-                }
-            }
+            self.add_named(thread, spawn, &mut tools);
         }
         tools.extend(at.tools().into_iter().map(Tool::builtin));
         tools

@@ -11,6 +11,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::sync::Arc;
 
+pub use sub_agents::SPAWN_SUBAGENT;
+
 /// How often a bad plan goes back to the model before the run fails.
 const PLAN_RETRIES: usize = 3;
 

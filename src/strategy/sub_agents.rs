@@ -6,6 +6,8 @@ use crate::protocol::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub const SPAWN_SUBAGENT: &str = "spawn_subagent";
+
 #[derive(Deserialize)]
 struct Task {
     name: String,
@@ -17,7 +19,7 @@ pub fn spawn_tool(agents: &[Profile]) -> (Builtin, ToolSpec) {
     let properties = json!({ "name": name_schema(agents), "input": input });
     let parameters = json!({ "type": "object", "properties": properties, "required": ["name", "input"] });
     let description = format!("Hand a task to a sub-agent, and get its answer. The sub-agents:\n{}", roster(agents));
-    (Builtin::Spawn, spec("spawn_subagent", description, parameters))
+    (Builtin::Spawn, spec(SPAWN_SUBAGENT, description, parameters))
 }
 
 pub fn name_schema(agents: &[Profile]) -> Value {
