@@ -9,9 +9,13 @@ export class AgentError extends Error {
   declare partialAnswer?: string
   declare stats?: RunStats
 
-  constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
-    super(message, options)
-    this.code = code
+  constructor(code: ErrorCode, message: string, options?: { cause?: unknown })
+  /** As any Error is made. Its code is 'internal' until one is set. */
+  constructor(message?: string, options?: { cause?: unknown })
+  constructor(first?: string, second?: string | { cause?: unknown }, options?: { cause?: unknown }) {
+    const hasCode = typeof second === 'string'
+    super(hasCode ? second : first, hasCode ? options : second)
+    this.code = hasCode ? (first as ErrorCode) : 'internal'
   }
 }
 

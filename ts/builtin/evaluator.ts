@@ -4,7 +4,8 @@ import type { ToolCallSample, ToolStats } from '../protocol.js'
 import { addon, native } from '../runtime/native.js'
 
 /** A hook that counts tool calls, their errors and their latency, in memory that does not grow with their number. */
-export class ToolCallEvaluator implements AgentHooks {
+// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: every member of AgentHooks is optional
+export class ToolCallEvaluator {
   readonly #native = new addon.Evaluator()
 
   /** Counts a call that gave a result. */
@@ -36,3 +37,6 @@ export class ToolCallEvaluator implements AgentHooks {
     native(() => this.#native.record(callerJson(sample, 'outcome')))
   }
 }
+
+/** It takes a `name`, and further hooks, like any other. */
+export interface ToolCallEvaluator extends AgentHooks {}

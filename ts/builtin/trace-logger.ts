@@ -34,7 +34,8 @@ interface Origin {
  * A hook that writes OUTPUT_DIR/SESSION_ID.html whenever a run ends, however it ends. The page is drawn from the
  * agent's store, so it has the whole session, whichever processes ran it. Ids are encoded before they name a file.
  */
-export class TraceLogger implements AgentHooks {
+// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: every member of AgentHooks is optional
+export class TraceLogger {
   readonly #dir: string
   readonly #name: string | undefined
   #origin: Origin | undefined
@@ -189,6 +190,9 @@ export class TraceLogger implements AgentHooks {
     if (![...this.#behind.values()].some(({ sessionIds }) => sessionIds.has(sessionId))) await this.#write(sessionId)
   }
 }
+
+/** It takes a `name`, and further hooks, like any other. */
+export interface TraceLogger extends AgentHooks {}
 
 function mayBeLast(event: TrajectoryEventKind, agent: Agent): boolean {
   switch (event.type) {
