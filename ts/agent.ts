@@ -9,6 +9,7 @@ import { type LLMService, llmService } from './providers.js'
 import type { ResumeOptions, Run, RunOptions, RunResult } from './run.js'
 import { Core } from './runtime/core.js'
 import { interrupt } from './runtime/interrupts.js'
+import { LiveRun } from './runtime/live-run.js'
 import { currentScope } from './runtime/scope.js'
 import { resumeRun, startRun } from './runtime/starting.js'
 import { type Sessions, sessionsOf } from './sessions.js'
@@ -78,10 +79,14 @@ export class Agent {
     return resumeRun(this.#core, sessionId, options, true).asRun()
   }
 
-  /** Joins a run of this agent, as after a page reload: the current reply's text so far, then its live events. */
+  /**
+   * Joins a run of this process, by any agent with the same store object, as after a page reload: the current
+   * reply's text so far, then its live events.
+   */
   attach(sessionId: string): Run | undefined {
     check.filled(sessionId, 'sessionId')
-    return this.#core.runOf(sessionId)?.attach().asRun()
+    const run = this.#core.runOf(sessionId) ?? LiveRun.on(this.#core.store, sessionId).find((it) => it.hasStarted)
+    return run?.attach().asRun()
   }
 
   /**

@@ -4,6 +4,7 @@ import { type Input, type MessageInput, toMessages } from './messages.js'
 import type { Message, SessionInfo, SessionOp, StoreQuery, TrajectoryPage, Wait } from './protocol.js'
 import type { Core } from './runtime/core.js'
 import { job } from './runtime/dispatcher.js'
+import { LiveRun } from './runtime/live-run.js'
 import { Mirrors } from './runtime/mirror.js'
 import { type Glance, screenSteer } from './runtime/outside-steer.js'
 import type { TrajectoryEvent } from './trajectory.js'
@@ -62,6 +63,11 @@ function queryOf({ prefix = '', limit = DEFAULT_LIMIT, ...rest }: Partial<StoreQ
 export function sessionsOf(core: Core): Sessions {
   const perform = <T>(op: SessionOp): Promise<T> =>
     job((target) => core.native.sessions(target, callerJson(op, `The argument of sessions.${op.op}()`)), core)
+  const end = async (op: 'cancel' | 'delete', id: string): Promise<boolean> => {
+    const isEnded = await perform<boolean>({ op, id })
+    if (isEnded) for (const run of LiveRun.on(core.store, id)) run.expectEnd()
+    return isEnded
+  }
 
   return {
     async create(options = {}) {
@@ -95,13 +101,13 @@ export function sessionsOf(core: Core): Sessions {
     },
     async cancel(sessionId) {
       const run = core.runOf(idOf(sessionId))
-      if (!run?.hasStarted) return perform({ op: 'cancel', id: sessionId })
+      if (!run?.hasStarted) return end('cancel', sessionId)
       run.cancel()
-      return (await run.ended) === 'interrupted' || perform({ op: 'cancel', id: sessionId })
+      return (await run.ended) === 'interrupted' || end('cancel', sessionId)
     },
     async steer(sessionId, input) {
       const run = core.runOf(idOf(sessionId))
-      if (run?.hasStarted) return run.steer(input)
+      if (run?.hasStarted && !run.isParked) return run.steer(input)
       const glance = (): Promise<Glance | null> => perform({ op: 'glance', id: sessionId })
       const steer = await screenSteer(core, sessionId, toMessages(input, 'input'), glance)
       return steer !== undefined && perform({ op: 'steer', id: sessionId, steer })
@@ -111,7 +117,7 @@ export function sessionsOf(core: Core): Sessions {
       return perform({ op: 'fork', id: idOf(sessionId), at: options.at })
     },
     async delete(sessionId) {
-      return perform({ op: 'delete', id: idOf(sessionId) })
+      return end('delete', idOf(sessionId))
     },
   }
 }

@@ -94,7 +94,8 @@ export class Core {
     for (const run of runs) run.send({ close: { drainMs } })
     await Promise.all(runs.map((run) => run.ended))
     this.interrupts.cancelAll()
-    for (const hook of this.config.hooks) {
+    const { hooks, subAgentHooks } = this.config
+    for (const hook of new Set([...hooks, ...(Array.isArray(subAgentHooks) ? subAgentHooks : [])])) {
       try {
         if (typeof hook.idle === 'function') await hook.idle()
       } catch (thrown) {

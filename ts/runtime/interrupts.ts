@@ -85,7 +85,7 @@ export function interrupt<T>(
     optionsShape(options, 'options')
     const run = scope?.run
     const op = scope?.opId === undefined ? undefined : run?.ops.get(scope.opId)
-    if (scope && !run) throw new AgentError('superseded', 'The run of this context has ended.')
+    if (scope && (!run || run.hasEnded)) throw new AgentError('superseded', 'The run of this context has ended.')
     if (scope && run && op?.isRepeatable)
       return run.requests.interrupt(op, scope, reason, payload as Dict, options?.timeoutMs)
     const stops = [run?.stop, op?.stop].flatMap((stop) => stop?.signal ?? [])

@@ -4,6 +4,13 @@ export class Lane {
   #isRunning = false
   #awaited: PromiseLike<unknown> | undefined
   #isPatient = true
+  #isExcused = false
+  #unsettled = 0
+
+  /** Whether a task is still at work, waited for or not. */
+  get hasUnsettled(): boolean {
+    return this.#unsettled > 0
+  }
 
   /** `task` must not throw, nor its promise reject. */
   push(task: () => PromiseLike<unknown> | undefined): void {
@@ -18,15 +25,25 @@ export class Lane {
     this.#run()
   }
 
+  /** The task at work is about to wait for the run, so the run must not wait for it. */
+  excuse(): void {
+    this.#isExcused = true
+    this.#awaited = undefined
+    queueMicrotask(() => this.#run())
+  }
+
   #run(): void {
     if (this.#isRunning) return
     this.#isRunning = true
     while (!this.#awaited && this.#tasks.length > 0) {
+      this.#isExcused = false
       const pending = this.#tasks.shift()?.()
-      if (!pending || !this.#isPatient) continue
-      this.#awaited = pending
+      if (!pending) continue
+      if (this.#isPatient && !this.#isExcused) this.#awaited = pending
+      this.#unsettled += 1
       pending.then(() => {
-        this.#awaited = undefined
+        this.#unsettled -= 1
+        if (this.#awaited === pending) this.#awaited = undefined
         this.#run()
       })
     }

@@ -16,7 +16,7 @@ import { deferred } from './deferred.js'
 import * as dispatcher from './dispatcher.js'
 import { Lane } from './lane.js'
 import { LazySignal } from './lazy-signal.js'
-import { type NativeRun, native, newHandle } from './native.js'
+import { type NativeRun, type NativeStore, native, newHandle } from './native.js'
 import { type Item, takeItem } from './notices.js'
 import { Requests } from './requests.js'
 import { currentScope, Scope } from './scope.js'
@@ -41,6 +41,8 @@ export class LiveRun implements dispatcher.Receiver {
   readonly scope: Scope
   hasStarted = false
   isCancelled = false
+  /** It has freed its session, which may since have gone on elsewhere. */
+  isParked = false
 
   readonly #target = newHandle()
   readonly #native: NativeRun
@@ -52,6 +54,7 @@ export class LiveRun implements dispatcher.Receiver {
   #registry: ToolRegistry | undefined
   #state: 'working' | 'parked' | 'ended' = 'working'
   #needsRefit = false
+  #hasGivenUp = false
   #commands = 0
   #grace: NodeJS.Timeout | undefined
 
@@ -66,7 +69,7 @@ export class LiveRun implements dispatcher.Receiver {
     this.#native = native(() => core.native.start(this.#target, callerJson(start, 'The input'), equipment.native))
     this.#equipment = [equipment]
     this.sessionId = start.sessionId
-    this.scope = new Scope({ run: new WeakRef(this) }, currentScope())
+    this.scope = new Scope(new WeakRef(this), currentScope())
     this.#context = this.scope.enter(() => new AsyncResource('runspool.Run'))
     this.root = new Thread(this, 0, { agentName: core.agent.name, runId: caller.runId, sessionId: this.sessionId })
     this.threads.set(0, this.root)
@@ -79,12 +82,28 @@ export class LiveRun implements dispatcher.Receiver {
     return this.#ended.promise
   }
 
+  get hasEnded(): boolean {
+    return this.#state === 'ended'
+  }
+
+  /** The runs on a session, of every agent that has its store. */
+  static on(store: NativeStore, sessionId: string): LiveRun[] {
+    const runs = dispatcher.receivers().filter((receiver) => receiver instanceof LiveRun)
+    return runs.filter((run) => run.sessionId === sessionId && run.core.store === store)
+  }
+
+  /** Its session was ended from outside. The process must not exit before the run has heard of it. */
+  expectEnd(): void {
+    if (this.#state === 'parked') this.#work()
+  }
+
   /** false if the run has ended, or no longer takes such a command. */
   send(command: Command, what = 'The value'): boolean {
     if (this.#state === 'ended') return false
     if (this.#needsRefit || this.#equipment[0]?.registryTools !== this.core.config.registry.compiled) this.#equip()
     if (!native(() => this.#native.send(what, callerJson(command, what)))) return false
     this.#commands += 1
+    this.isParked = false
     if (this.#state === 'parked') this.#work()
     return true
   }
@@ -139,7 +158,13 @@ export class LiveRun implements dispatcher.Receiver {
 
   #take(parcel: dispatcher.Parcel, from: number): number {
     let at = from
-    while (at < parcel.length && !dispatcher.isDrainPaused()) takeItem(this, parcel[at++] as Item)
+    while (at < parcel.length && !dispatcher.isDrainPaused()) {
+      try {
+        takeItem(this, parcel[at++] as Item)
+      } catch (thrown) {
+        this.#giveUp(thrown, 'Passing on an event')
+      }
+    }
     return at
   }
 
@@ -164,7 +189,8 @@ export class LiveRun implements dispatcher.Receiver {
 
   /** `timed`: a wait will expire, which must keep the process alive. */
   park(timed: boolean, commands: number): void {
-    if (timed || commands !== this.#commands) return
+    this.isParked = commands === this.#commands
+    if (timed || !this.isParked) return
     this.#state = 'parked'
     this.#watch(undefined)
     dispatcher.setResting(this.#target, this)
@@ -179,8 +205,6 @@ export class LiveRun implements dispatcher.Receiver {
     this.core.removeRun(this)
 
     this.#abandonWork(conclusion)
-    // What the listeners of 'agent.done' do is outside the run, whose buffers have left.
-    this.scope.link.run = undefined
     this.audience.endAll(outcome)
     this.inOrder(() => this.#ended.resolve(conclusion.status))
   }
@@ -202,11 +226,23 @@ export class LiveRun implements dispatcher.Receiver {
   }
 
   #equip(): void {
-    const equipment = this.core.config.equipment(this.extras)
+    if (this.#hasGivenUp) return
     this.#needsRefit = false
-    this.#equipment.unshift(equipment)
-    this.#native.equip(equipment.native)
+    try {
+      const equipment = this.core.config.equipment(this.extras)
+      this.#equipment.unshift(equipment)
+      this.#native.equip(equipment.native)
+    } catch (thrown) {
+      this.#giveUp(thrown, "Taking up the agent's settings")
+    }
     if (this.#state === 'working') this.#watch(this.core.config.registry)
+  }
+
+  /** To go on might be to wait for ever, or to pass over a guard. A cancelled run can be resumed. */
+  #giveUp(thrown: unknown, culprit: string): void {
+    this.#hasGivenUp = true
+    this.cancel()
+    this.root.report(thrown, culprit)
   }
 
   #watch(registry: ToolRegistry | undefined): void {

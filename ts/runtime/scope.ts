@@ -5,6 +5,8 @@ import type { Core } from './core.js'
 import type { LiveRun } from './live-run.js'
 
 const storage = new AsyncLocalStorage<Scope>()
+/** Stands for an op's id in the scope of observers. Rust counts from 1. */
+export const OBSERVING = 0
 
 /**
  * Holds ids, and reaches its run only through `link`, since every timer and socket that user code opens keeps its
@@ -14,7 +16,7 @@ export class Scope {
   #counts: Map<string, number> | undefined
 
   constructor(
-    readonly link: { run: WeakRef<LiveRun> | undefined },
+    readonly link: WeakRef<LiveRun>,
     /** The scope of the code that called `run`. */
     readonly outer: Scope | undefined,
     readonly threadId = 0,
@@ -23,9 +25,15 @@ export class Scope {
     readonly path: readonly Mark[] = [],
   ) {}
 
-  /** undefined once the run has ended. */
+  /**
+   * undefined once the run has ended, except for a tool or hook that the run left behind. That one is not "outside
+   * any run", or what it adds to the buffers would go to the next run, which may be someone else's.
+   */
   get run(): LiveRun | undefined {
-    return this.link.run?.deref()
+    const run = this.link.deref()
+    if (!run?.hasEnded) return run
+    if (this.opId === OBSERVING) return run.lane.hasUnsettled ? run : undefined
+    return this.opId !== undefined && run.ops.has(this.opId) ? run : undefined
   }
 
   at(threadId: number, opId?: number, path?: readonly Mark[]): Scope {
@@ -51,7 +59,7 @@ export class Scope {
   }
 }
 
-/** The innermost scope whose run is still alive, of this agent if one is given. */
+/** The innermost scope that still has a run, of this agent if one is given. */
 export function currentScope(core?: Core): Scope | undefined {
   let scope = storage.getStore()
   while (scope && (!scope.run || (core && scope.run.core !== core))) scope = scope.outer

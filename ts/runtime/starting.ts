@@ -12,6 +12,7 @@ import type { Extras } from './config.js'
 import type { Core } from './core.js'
 import { LiveRun } from './live-run.js'
 import { addon } from './native.js'
+import { currentScope, OBSERVING } from './scope.js'
 
 export function startRun(core: Core, input: Input, options: RunOptions, streams: boolean): Caller {
   const messages = toMessages(input, 'input')
@@ -41,6 +42,8 @@ export function resumeRun(core: Core, sessionId: string, options: ResumeOptions,
     attempt(core, caller, () => {
       const run = core.runOf(sessionId)
       if (!run) return open(core, caller, { resume: decisions }, options, extras, false)
+      const scope = currentScope(core)
+      if (scope?.run === run && scope.opId === OBSERVING) run.lane.excuse()
       caller.otherwise = resume
       run.join(caller, { decisions, onInterrupt: options.onInterrupt ?? 'hold' })
     })

@@ -6,17 +6,19 @@ import { deepFreeze } from '../json.js'
 import type { HookName } from '../protocol.js'
 import { asError, isThenable, type Report, warnOfThrow } from './bus.js'
 import { GUARDS, safeForSubAgents } from './config.js'
+import { quiet } from './deferred.js'
 import { interrupt } from './interrupts.js'
 import type { LazySignal } from './lazy-signal.js'
 import type { LiveRun } from './live-run.js'
 import { Mirror } from './mirror.js'
-import type { Scope } from './scope.js'
+import { OBSERVING, type Scope } from './scope.js'
 
 export type ThreadContext = AgentContext & { runId: string; sessionId: string }
 type ArgumentsOf<K extends HookName> = Parameters<NonNullable<AgentHooks[K]>>
 
 export class Thread {
   readonly mirror = new Mirror()
+  /** That of its observers. */
   readonly scope: Scope
   /** The system prompt of the next model call. */
   system = ''
@@ -33,7 +35,7 @@ export class Thread {
     /** For a sub-agent: its parent, and the parent's call that started it. */
     readonly origin?: { parent: Thread; toolCallId: string },
   ) {
-    this.scope = id === 0 ? run.scope : run.scope.at(id)
+    this.scope = run.scope.at(id, OBSERVING)
     if (origin) this.#makeHooks()
   }
 
@@ -130,7 +132,10 @@ export class Thread {
     }
     try {
       const made = subAgentHooks(this.context.agentName, this.context.runId)
-      if (isThenable(made)) throw check.invalid('subAgentHooks must return hooks, not a promise.')
+      if (isThenable(made)) {
+        quiet(Promise.resolve(made))
+        throw check.invalid('subAgentHooks must return hooks, not a promise.')
+      }
       check.oneOrMany(agentHooks)(made, 'subAgentHooks()')
       this.#ownHooks = safeForSubAgents(made)
     } catch (thrown) {
