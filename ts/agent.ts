@@ -27,8 +27,11 @@ const agentOptions = check.shape(AGENT_FIELDS)
 /** Reasons and acts in turn. One agent serves many sessions at once; a session has one run at a time. */
 export class Agent {
   readonly #core: Core
+  /** The `agentName` of its events, contexts and waits. */
   readonly name: string
+  /** Lists, reads, follows, forks and deletes the sessions in the agent's store. */
   readonly sessions: Sessions
+  /** The sub-agents that it may hand work to. */
   readonly subAgentManager: SubAgentManager
 
   constructor(options?: AgentOptions)

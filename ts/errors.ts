@@ -3,10 +3,13 @@ import type { ErrorCode, ErrorData, RunStats } from './protocol.js'
 
 /** Every error of runspool. The message names the cause and the cure; `cause` is the very value that user code threw. */
 export class AgentError extends Error {
+  /** What went wrong, for a program to test. Later releases add codes. */
   code: ErrorCode
+  /** The session of the run that failed. */
   declare sessionId?: string
   /** What the model had written when the run failed. */
   declare partialAnswer?: string
+  /** What the run had used when it failed. */
   declare stats?: RunStats
 
   constructor(code: ErrorCode, message: string, options?: { cause?: unknown })
@@ -23,6 +26,7 @@ export class AgentError extends Error {
 export class LLMNetworkError extends AgentError {
   /** The HTTP status, if the server gave one. */
   declare status?: number
+  /** How often the call was tried. */
   attempts = 1
   /** How long the server asked to be left alone. */
   declare retryAfterMs?: number

@@ -44,7 +44,9 @@ export interface ProviderOptions extends ModelTraits, GenerateOptions {
 export interface ChatContext extends HookContext {
   /** 'summary' for compaction's call, whose reply is no turn of the conversation. */
   purpose: 'turn' | 'summary'
+  /** Streams a piece of the reply's text. The whole text must still be returned. */
   onToken(text: string): void
+  /** Streams a piece of the reply's thinking. */
   onThinking(text: string): void
   /** `index` counts the reply's calls from 0. */
   onToolCallDelta(index: number, name: string, text: string): void
@@ -62,6 +64,7 @@ export interface ChatReply {
 
 /** A model written in JavaScript. What it throws is retried if its `code`, or else its HTTP `status`, calls for it. */
 export interface CustomProvider extends ModelTraits {
+  /** Makes one attempt at a model call. `ctx.signal` fires when the reply is no longer wanted. */
   chat(request: ModelRequest, ctx: ChatContext): Maybe<ChatReply>
 }
 
@@ -127,6 +130,7 @@ let backendsOfProvider: (provider: Provider) => Backend[]
 /** A model that is reached over HTTP. Its key cannot be read back. */
 export class Provider {
   readonly #backends: Backend[]
+  /** The model's name, as the server is sent it. */
   readonly model: string
 
   /** @internal */

@@ -84,6 +84,7 @@ export interface Run<T = unknown> extends AsyncIterable<AgentEvent> {
   result: Promise<RunResult<T>>
   /** Adds a user message before the next model call; true promises that call. false once the run has ended. */
   steer(input: Input): boolean
+  /** Stops the run, whose result is then 'interrupted'. It can be resumed. */
   cancel(): void
 }
 

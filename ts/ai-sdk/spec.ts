@@ -7,6 +7,7 @@ export interface AISDKModel {
   readonly provider: string
   readonly modelId: string
   readonly supportedUrls: SupportedUrls | PromiseLike<SupportedUrls>
+  /** Starts a model call, and gives the stream of its parts. */
   doStream(options: never): PromiseLike<{ stream: unknown }>
 }
 

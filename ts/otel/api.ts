@@ -31,11 +31,13 @@ export interface Meter {
 
 /** An OpenTelemetry `TracerProvider`. */
 export interface TracerProvider {
+  /** Gives the tracer that makes the spans. */
   getTracer(name: string, version?: string): unknown
 }
 
 /** An OpenTelemetry `MeterProvider`. */
 export interface MeterProvider {
+  /** Gives the meter that records the metrics. */
   getMeter(name: string, version?: string): unknown
 }
 

@@ -6,6 +6,7 @@ import { requirePeer } from '../peer.js'
 
 /** What the store needs of a pool. A `Pool` from `pg` fits. */
 export interface PostgresPool {
+  /** Runs SQL on any connection. Without `values` it may be several statements. */
   query(text: string, values?: unknown[]): Promise<{ rows: unknown[] }>
 }
 

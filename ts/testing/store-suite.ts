@@ -22,6 +22,7 @@ export interface StoreSuiteOptions {
 /** One test, for any framework. `run` rejects if the store breaks the contract. */
 export interface StoreCase {
   name: string
+  /** Runs the case on a store from `open`. */
   run(): Promise<void>
 }
 
