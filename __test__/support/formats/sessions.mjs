@@ -1,0 +1,405 @@
+// The sessions of the stored-format fixtures: how each was written, and how it must go on.
+// A released fixture is never written again, so what it was written with must stay here.
+import { Agent, AgentError, OrchestratorAgent, PlanSolveAgent, toolResult } from 'runspool'
+import { scripted } from 'runspool/testing'
+import { APIS, signatureOf, startApi } from '../apis.mjs'
+import { approving, calling, cast, child, echo, job, planning, spawning, submitting, textOf } from '../cast.mjs'
+import { anyTool, deferred } from '../index.mjs'
+
+const AWKWARD = 'Blåbær 🫐 "quoted" \\ \0 it\'s\n-- a line'
+const COUNT = { type: 'object', properties: { count: { type: 'number' } }, required: ['count'] }
+const APPROVED = { approved: true }
+const guarded = { requireApproval: true }
+const allText = ({ messages }) => messages.map(textOf).join(' | ')
+const start = (agent) => agent.run('Go', { onInterrupt: 'return' })
+
+/**
+ * Each has `agent(stage)`, and `write(agent, stage)` unless one run does it. The session is then in `status`, and
+ * `waits` for these kinds. Given `input`, or resumed with `decision` for each wait, it gives `answer`, and
+ * only `ran` is run for it.
+ */
+export const SESSIONS = {
+  'idle/imported': {
+    agent: (stage) => stage.agent({ agent: ['', allText] }),
+    write: (agent, { id }) =>
+      agent.sessions.create({
+        id,
+        messages: [
+          { role: 'user', content: 'I am Ada', metadata: { from: 'import' } },
+          { role: 'assistant', content: 'Noted' },
+        ],
+      }),
+    status: 'idle',
+    input: 'Who am I?',
+    answer: 'I am Ada | Noted | Who am I?',
+  },
+
+  'finished/steered': {
+    agent: (stage) =>
+      stage.agent(
+        {},
+        {
+          llm: scripted([
+            new AgentError('rate_limited', 'Slow down'),
+            { thinking: 'Look first', content: 'Looking', ...calling(['look', { at: 0.1 }], ['break'], ['none']) },
+            'A draft',
+            'No JSON',
+            '{"count":3}',
+          ]),
+          systemPrompt: ({ metadata }) => `Serve ${metadata.tenant}.`,
+          generateOptions: { temperature: 0.2, stop: ['END'] },
+          tools: [
+            stage.tool('look', async () => {
+              await stage.elsewhere().sessions.steer(stage.id, 'Count them too')
+              return AWKWARD
+            }),
+            stage.tool('break', () => Promise.reject(new Error('It broke'))),
+          ],
+          hooks: {
+            name: 'editor',
+            onPreReasoning(event, { iteration }) {
+              if (iteration === 2)
+                event.setInputMessages([...event.getInputMessages(), { role: 'user', content: 'Psst' }])
+            },
+            onPostReasoning(event) {
+              if (textOf(event.getReasoningMessage()) === 'A draft')
+                event.gotoReasoning({ role: 'user', content: 'Again' })
+            },
+            onPreActing: (event) => event.getToolCall().name === 'look' && event.setArgs({ at: 0.25 }),
+            onPostActing: (event) =>
+              event.isError() ? event.appendSystemContent('Careful.') : event.setSystemMessage('Count.'),
+          },
+        },
+      ),
+    write: (agent) =>
+      agent.run(
+        {
+          role: 'user',
+          content: [
+            { type: 'text', text: AWKWARD },
+            { type: 'image', mime: 'image/png', url: 'https://example.com/berries.png' },
+            { type: 'file', mime: 'text/csv', name: 'berries.csv', data: 'YSxi' },
+          ],
+        },
+        {
+          context: { testId: 'berries', metadata: { tenant: 'acme' } },
+          output: COUNT,
+          budget: { maxToolCalls: 9 },
+          maxIterations: 9,
+        },
+      ),
+    status: 'succeeded',
+    answer: '{"count":3}',
+  },
+
+  'finished/compacted': {
+    agent: (stage) =>
+      stage.agent(
+        {},
+        {
+          llm: scripted((request) => {
+            const text = allText(request)
+            if (text.endsWith('And now?')) return `gist: ${text.includes('The gist')}, first: ${text.includes('First')}`
+            const promptTokens = text.endsWith('Second') ? 900 : 10
+            return { content: 'Yes', usage: { promptTokens, completionTokens: 5, totalTokens: promptTokens + 5 } }
+          }),
+          compaction: { maxTokens: 1000, keepTurns: 1, llm: scripted(stage.isWriting ? ['The gist'] : []) },
+        },
+      ),
+    async write(agent) {
+      for (const input of ['First', 'Second', 'Third']) await agent.run(input)
+    },
+    status: 'succeeded',
+    input: 'And now?',
+    answer: 'gist: true, first: false',
+  },
+
+  'finished/decided': {
+    agent: (stage) =>
+      stage.agent(
+        { agent: [calling(['pay']), calling(['pay']), calling(['ask']), calling(['confirm']), echo] },
+        {
+          tools: [
+            stage.tool('pay', undefined, guarded),
+            stage.tool('ask', () => toolResult({ content: 'Asked', ask: { kind: 'text' } })),
+            stage.tool('confirm', async (_, { agent, interrupt }) => {
+              await interrupt('Quick?', {}, { timeoutMs: 1 }).catch(() => {})
+              agent.once('agent.interrupt', ({ id }) => agent.continue({ word: 'sure' }, id))
+              return (await interrupt('Sure?')).word
+            }),
+          ],
+          hooks: { onPostActing: (event) => event.getToolCall().name === 'confirm' && event.finish(event.getResult()) },
+        },
+      ),
+    async write(agent, { id }) {
+      const decide = ({ pending }, decision) => agent.resume(id, { decisions: { [pending[0].id]: decision } })
+      const second = await decide(await agent.run('Go'), { approved: true, args: { euros: 5 } })
+      await decide(await decide(second, { approved: false, reason: 'Once is enough' }), { answer: 'Blue' })
+    },
+    status: 'succeeded',
+    answer: 'sure',
+  },
+
+  'stopped/failed': {
+    agent: (stage) =>
+      stage.agent(
+        { agent: [calling(['look']), stage.isWriting ? new AgentError('auth', 'Wrong key') : echo] },
+        { tools: [stage.tool('look')] },
+      ),
+    write: (agent) => start(agent).catch(() => {}),
+    status: 'failed',
+    answer: 'look done',
+  },
+
+  'stopped/cancelled': {
+    agent: (stage) =>
+      stage.agent({ agent: [calling(['pay']), 'Not paid'] }, { tools: [stage.tool('pay', undefined, guarded)] }),
+    write: (agent, { id }) => start(agent).then(() => agent.sessions.cancel(id)),
+    status: 'interrupted',
+    input: 'Leave it',
+    answer: 'Not paid',
+  },
+
+  'waiting/approval': {
+    agent: (stage) =>
+      stage.agent(
+        { agent: [calling(['look'], ['pay', { euros: 30 }]), echo] },
+        {
+          tools: [
+            stage.tool('look'),
+            stage.tool('pay', (args, ctx) => `${args.euros} for ${ctx.metadata.tenant}`, guarded),
+          ],
+        },
+      ),
+    write: (agent) => agent.run('Go', { context: { metadata: { tenant: 'acme' } } }),
+    waits: ['approval'],
+    decision: APPROVED,
+    ran: ['pay'],
+    answer: 'look done + 30 for acme',
+  },
+
+  'waiting/review': {
+    agent: (stage) =>
+      stage.agent(
+        { agent: [calling(['look']), calling(['send']), echo] },
+        {
+          tools: [stage.tool('look'), stage.tool('send')],
+          hooks: { onPostReasoning: (event) => stage.isWriting && event.stopAgent('Check it') },
+        },
+      ),
+    async write(agent, { id }) {
+      const { pending } = await start(agent)
+      await agent.resume(id, { decisions: { [pending[0].id]: { approved: false, reason: 'Just send it' } } })
+    },
+    waits: ['review'],
+    decision: APPROVED,
+    ran: ['send'],
+    answer: 'send done',
+  },
+
+  'waiting/question': {
+    agent: (stage) =>
+      stage.agent(
+        { agent: [calling(['ask']), echo] },
+        {
+          tools: [
+            stage.tool('ask', () =>
+              toolResult({ content: 'Asked', ask: { kind: 'choice', payload: { of: ['Red'] } } }),
+            ),
+          ],
+        },
+      ),
+    waits: ['question'],
+    decision: { answer: 'Red' },
+    answer: 'Asked + Red',
+  },
+
+  'waiting/interrupt': {
+    agent: (stage) =>
+      stage.agent(
+        { agent: [calling(['book']), echo] },
+        {
+          tools: [
+            stage.tool('book', async (_, { step, interrupt }) => {
+              await step('log in', () => stage.note('log in'))
+              const offer = await step('quote', () => step('price', () => ({ euros: stage.isWriting ? 200 : 999 })))
+              return `${(await interrupt('Book?', offer)).seat} for ${offer.euros}`
+            }),
+          ],
+        },
+      ),
+    waits: ['interrupt'],
+    decision: { seat: '3A' },
+    ran: ['book'],
+    answer: '3A for 200',
+  },
+
+  'waiting/interrupt-in-hooks': {
+    agent: (stage) =>
+      stage.agent(
+        { agent: [calling(['send']), echo] },
+        {
+          tools: [stage.tool('send', ({ to }) => `Sent to ${to}`)],
+          hooks: {
+            onPreReasoning: (event, { interrupt }) => event.getMemory().length === 1 && interrupt('Begin?'),
+            onPreActing: async (event, { interrupt }) => event.setArgs(await interrupt('To whom?')),
+          },
+        },
+      ),
+    write: async (agent, { id }) =>
+      agent.resume(id, { ...approving(...(await start(agent)).pending), onInterrupt: 'return' }),
+    waits: ['interrupt'],
+    decision: { to: 'Ada' },
+    ran: ['send'],
+    answer: 'Sent to Ada',
+  },
+
+  'waiting/tool-in-doubt': {
+    agent: (stage) => stage.agent({ agent: [calling(['pay']), echo] }, { tools: [stage.tool('pay', stage.crash)] }),
+    afterCrash: (agent, { id }) => agent.resume(id),
+    waits: ['tool_in_doubt'],
+    decision: { result: 'It was paid' },
+    answer: 'It was paid',
+  },
+
+  'waiting/plan': {
+    agent: (stage) =>
+      stage.agent(
+        { agent: [planning(), planning('Pack', 'Ship'), 'Packed', 'Shipped', 'All done'] },
+        { confirmPlan: true },
+        PlanSolveAgent,
+      ),
+    waits: ['review'],
+    decision: APPROVED,
+    answer: 'All done',
+  },
+
+  'crashed/in-tool': {
+    agent: (stage) =>
+      stage.agent(
+        { agent: [calling(['sync']), echo] },
+        {
+          tools: [
+            stage.tool(
+              'sync',
+              async (_, { step, idempotencyKey }) => {
+                const first = await step('key', () => stage.note('key') ?? idempotencyKey)
+                await stage.crash()
+                return `same key: ${first === idempotencyKey}`
+              },
+              { idempotent: true },
+            ),
+          ],
+        },
+      ),
+    status: 'crashed',
+    ran: ['sync'],
+    answer: 'same key: true',
+  },
+
+  'crashed/in-plan': {
+    agent: (stage) =>
+      stage.agent(
+        {
+          agent: [
+            planning('Pack', 'Fly', 'Unpack'),
+            'Packed',
+            calling(['fail_step', { reason: 'Fog' }]),
+            planning('Drive'),
+            calling(['drive']),
+            () => stage.crash().then(() => 'Driven'),
+            'Arrived',
+          ],
+        },
+        { tools: [stage.tool('drive')] },
+        PlanSolveAgent,
+      ),
+    status: 'crashed',
+    answer: 'Arrived',
+  },
+
+  'nested/waiting': {
+    agent: (stage) =>
+      stage.agent(
+        { agent: [spawning('manager'), echo], manager: [spawning('clerk'), echo], clerk: [calling(['pay']), echo] },
+        {
+          subAgents: [
+            child('manager', { tools: ['spawn_subagent'] }),
+            child('clerk', { tools: [stage.tool('pay', undefined, guarded)] }),
+          ],
+        },
+      ),
+    waits: ['approval'],
+    decision: APPROVED,
+    ran: ['pay'],
+    answer: 'pay done',
+  },
+
+  'nested/crashed': {
+    agent: (stage) =>
+      stage.agent(
+        {
+          agent: [
+            submitting(job('dig'), job('plant', 'dig')),
+            (request) => `planted: ${allText(request).includes('Planted')}`,
+          ],
+          worker: [
+            calling(['work']),
+            (request) => (allText(request).includes('plant') ? stage.crash().then(() => 'Planted') : 'Dug'),
+          ],
+        },
+        { subAgents: [child('worker', { tools: [stage.tool('work')] })] },
+        OrchestratorAgent,
+      ),
+    status: 'crashed',
+    answer: 'planted: true',
+  },
+
+  ...Object.fromEntries(APIS.map((api) => [`thinking/${api}`, signedThinking(api)])),
+}
+
+/** A server's signature, which it must be sent again. */
+function signedThinking(api) {
+  return {
+    async agent(stage) {
+      const first = { thinking: 'Pay first', calls: [['pay']], usage: { cached: 4, reasoning: 2 } }
+      const second = ({ body }) => `signed: ${JSON.stringify(body).includes(signatureOf(first.thinking))}`
+      const { llm } = await startApi(stage.t, api, [stage.isWriting ? first : second], {
+        pricing: { input: 1, output: 2 },
+      })
+      return stage.agent({}, { llm, tools: [stage.tool('pay', undefined, guarded)] })
+    },
+    waits: ['approval'],
+    decision: APPROVED,
+    ran: ['pay'],
+    answer: 'signed: true',
+  }
+}
+
+/** What a session's agent is made with. `crash` never returns while the fixtures are written, and does nothing later. */
+export function stageFor(t, id, store, { isWriting = false } = {}) {
+  const ran = []
+  const stuck = deferred()
+  const note = (name) => void ran.push(name)
+  return {
+    t,
+    id,
+    isWriting,
+    ran,
+    note,
+    stuck: stuck.promise,
+    crash: async () => isWriting && new Promise(() => stuck.resolve()),
+    elsewhere: () => new Agent({ store }),
+    agent: (parts, options, Kind = Agent) => new Kind({ llm: cast(parts).llm, store, sessionId: id, ...options }),
+    tool: (name, execute = () => `${name} done`, more = {}) =>
+      anyTool(name, (args, ctx) => note(name) ?? execute(args, ctx), more),
+  }
+}
+
+/** Writes every session, as far as it goes before the process is killed. */
+export async function writeSessions(t, store) {
+  for (const [id, { agent, write = start }] of Object.entries(SESSIONS)) {
+    const stage = stageFor(t, id, store, { isWriting: true })
+    await Promise.race([write(await agent(stage), stage), stage.stuck])
+  }
+}
