@@ -158,15 +158,24 @@ for (const withHooks of [true, false]) {
     const judges = await startJudges(t)
     const { llm: chat } = await startModel(t, ['Next'])
     const interruptedAt = new Set()
+    // By name and occurrence, since the number of 'agent.persist' events differs from run to run.
+    const tried = new Set()
     let [stopAt, point] = [0, 'at once']
     for (; point !== undefined; stopAt++) {
       const store = new MemoryStore()
-      let reached = 0
+      const reached = {}
       const cancelAt = (name) => {
         point = name
         agent.cancel('s')
       }
-      const { agent, tools } = busyAgent(store, (name) => void (++reached === stopAt && cancelAt(name)), withHooks)
+      const reach = (name) => {
+        reached[name] = (reached[name] ?? 0) + 1
+        const key = `${name} ${reached[name]}`
+        if (point !== undefined || tried.has(key)) return
+        tried.add(key)
+        cancelAt(name)
+      }
+      const { agent, tools } = busyAgent(store, reach, withHooks)
       const events = record(agent, 'agent.done', 'agent.error')
       const result = agent.run('go', { sessionId: 's' })
       point = undefined
