@@ -31,6 +31,12 @@ async function parked({ execute, runOptions, parts = ASKING, ...options } = {}) 
   return { agent, run, yes, asked: asked.promise, twin: (changes) => new Agent({ ...shared, ...changes }) }
 }
 
+/** Gives connections to one store. Like another process, each hears of the others' writes only when it polls. */
+function remoteStore() {
+  const store = new MapStore()
+  return (pollMs) => new Proxy(store, { get: (_, key) => (key === 'pollMs' ? pollMs : store[key]?.bind(store)) })
+}
+
 test("close leaves an interrupt inside a sub-agent's step to the next agent, which repeats no earlier step", async (t) => {
   const quote = t.mock.fn(() => 200)
   const { agent, run, yes, asked, twin } = await parked({
@@ -84,6 +90,12 @@ test('a signal that a resume has let go of no longer reaches the parked run', as
   assert.equal((await run.result).status, 'succeeded')
 })
 
+test('limits that come with a resume hold for the parked run that it wakes', async () => {
+  const { agent, yes } = await parked({ runOptions: { maxIterations: 1, budget: { maxTokens: 20 } } })
+  const { status } = await agent.resume('s', { ...yes, maxIterations: 2, budget: { maxTokens: 100 } })
+  assert.equal(status, 'succeeded')
+})
+
 for (const where of ['its own agent', 'another agent']) {
   test(`sessions.cancel on ${where} ends a parked run`, async () => {
     const { agent, run, asked, twin } = await parked()
@@ -103,10 +115,7 @@ test('deleting the session of a parked run ends the run, and nothing brings the 
 })
 
 test('sessions.steer reaches a run that has gone on elsewhere, although it is still parked here', async () => {
-  const store = new MapStore()
-  // Like another process's, these writes are not heard of until the next poll.
-  const connection = (pollMs) =>
-    new Proxy(store, { get: (_, key) => (key === 'pollMs' ? pollMs : store[key]?.bind(store)) })
+  const connection = remoteStore()
   const { agent, yes, twin } = await parked({ store: connection(3_600_000) })
   const slow = gated('ask')
   const elsewhere = twin({ store: connection(5), tools: [slow.tool] })
@@ -117,6 +126,17 @@ test('sessions.steer reaches a run that has gone on elsewhere, although it is st
   await taken
   slow.finish('Done')
   assert.equal((await resumed).answer, 'Done + Be brief')
+})
+
+test('a parked run writes nothing into a later session of the same id and length', async () => {
+  const connection = remoteStore()
+  const { agent, run, twin } = await parked({ store: connection(3_600_000) })
+  const elsewhere = twin({ store: connection(5) })
+  await elsewhere.sessions.delete('s')
+  const { pending } = await elsewhere.run('Go', { onInterrupt: 'return' })
+  agent.continue({})
+  await assert.rejects(run.result, { code: 'superseded' })
+  assert.deepEqual((await elsewhere.sessions.get('s')).pending, pending)
 })
 
 test('a tool that outlives its run gives nothing to the next run, and can ask nobody', async () => {

@@ -46,7 +46,7 @@ export type Ask = { "type": "sync" } | { "type": "prompt", input: string, } | { 
  */
 export type Budget = { maxTokens?: number, maxCostUsd?: number, maxToolCalls?: number, maxDurationMs?: number, };
 
-export type Command = { "answer": { id: number, answer: Answer, } } | { "delta": { id: number, delta: Delta, } } | { "beginStep": { id: number, request: number, path: Array<Mark>, } } | { "endStep": { id: number, request: number, json?: string, } } | { "failStep": { id: number, request: number, } } | { "interrupt": { id: number, request: number, path: Array<Mark>, payload?: { [key in string]: JsonValue }, timeoutMs?: number, } } | { "continue": { request: number, decision: { [key in string]: JsonValue }, } } | { "steer": Steer } | { "join": { caller: number, decisions: { [key in string]: { [key in string]: JsonValue } }, onInterrupt: OnInterrupt, } } | "cancel" | { "close": { drainMs: number, } };
+export type Command = { "answer": { id: number, answer: Answer, } } | { "delta": { id: number, delta: Delta, } } | { "beginStep": { id: number, request: number, path: Array<Mark>, } } | { "endStep": { id: number, request: number, json?: string, } } | { "failStep": { id: number, request: number, } } | { "interrupt": { id: number, request: number, path: Array<Mark>, payload?: { [key in string]: JsonValue }, timeoutMs?: number, } } | { "continue": { request: number, decision: { [key in string]: JsonValue }, } } | { "steer": Steer } | { "join": { caller: number, decisions: { [key in string]: { [key in string]: JsonValue } }, limits: RunLimits, onInterrupt: OnInterrupt, } } | "cancel" | { "close": { drainMs: number, } };
 
 export type Compaction = { maxTokens?: number, keepTurns?: number,
 /**

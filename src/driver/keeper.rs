@@ -4,7 +4,7 @@ use super::mailbox::{Mail, Sender};
 use super::watch::Watchers;
 use super::{lock, with_records};
 use crate::log::Session;
-use crate::protocol::{Command, Request, Result, session_not_found, to_json};
+use crate::protocol::{Command, Millis, Record, Request, Result, session_not_found, to_json};
 use crate::run::Input;
 use crate::store::{Lease, Store, StoredSession};
 use std::collections::HashMap;
@@ -54,6 +54,13 @@ impl Keeper {
     /// The session without its records.
     pub(super) async fn peek(&self, session_id: &str) -> Result<Option<StoredSession>> {
         self.store.read(session_id.into(), END).await
+    }
+
+    /// When the record at `seq` was written. That tells a session from a later one with its id and length.
+    pub(super) async fn written_at(&self, session_id: &str, seq: u64) -> Result<Option<Millis>> {
+        let stored = self.store.read(session_id.into(), seq.saturating_sub(1)).await?;
+        let text = stored.and_then(|stored| stored.records.into_iter().next());
+        text.map(|text| Ok(Record::decode(&text)?.at)).transpose()
     }
 
     pub(super) async fn records(&self, session_id: &str) -> Result<Vec<String>> {

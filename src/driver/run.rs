@@ -258,7 +258,7 @@ impl Driver {
         self.parcel.add(&(ROOT, Notice::Parked { timed, commands: self.commands }));
         self.flush(Urgency::Now);
 
-        let seq = machine.session().seq;
+        let (seq, at) = (machine.session().seq, machine.session().updated_at);
         let mut watch = Watch::patient(&self.keeper, &self.session_id);
         let mut waking = None;
         loop {
@@ -273,7 +273,9 @@ impl Driver {
             }
             if let Some(mail) = waking.take() {
                 match self.take_session().await? {
-                    Some(found) if found == seq => return self.feed(machine, mail).map(|()| None),
+                    Some(found) if found == seq && self.keeper.written_at(&self.session_id, seq).await? == Some(at) => {
+                        return self.feed(machine, mail).map(|()| None);
+                    }
                     Some(_) => return Err(superseded(&self.session_id)),
                     None => waking = Some(mail),
                 }

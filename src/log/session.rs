@@ -189,9 +189,7 @@ impl Session {
     }
 
     fn resume(&mut self, limits: &RunLimits) {
-        let old = &mut self.run.limits;
-        old.max_iterations = limits.max_iterations.or(old.max_iterations);
-        old.budget = Some(old.budget.unwrap_or_default().overlaid(limits.budget));
+        self.run.limits.lay(limits);
         self.begin_work();
     }
 

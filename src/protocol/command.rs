@@ -93,6 +93,7 @@ pub enum Command {
     Join {
         caller: CallerId,
         decisions: Decisions,
+        limits: RunLimits,
         on_interrupt: OnInterrupt,
     },
     Cancel,

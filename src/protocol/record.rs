@@ -176,6 +176,14 @@ pub struct RunLimits {
     pub budget: Option<Budget>,
 }
 
+impl RunLimits {
+    /// Takes each limit that `top` sets.
+    pub fn lay(&mut self, top: &Self) {
+        self.max_iterations = top.max_iterations.or(self.max_iterations);
+        self.budget = self.budget.map(|budget| budget.overlaid(top.budget)).or(top.budget);
+    }
+}
+
 /// For a run and its sub-agents together, across resumes, waits not counted. `maxCostUsd` needs `pricing`.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, TS)]

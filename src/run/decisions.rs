@@ -17,6 +17,8 @@ const REJECTED: &str = "A reviewer rejected that. Try another way.";
 pub struct Deciding {
     pub caller: CallerId,
     decisions: Decisions,
+    /// Of a caller that has joined. They hold once its decisions do.
+    limits: RunLimits,
     /// The questions whose answers onInput has yet to see.
     unscreened: Vec<String>,
     screened: BTreeMap<String, (Option<Vec<Message>>, Steering)>,
@@ -107,21 +109,29 @@ impl Machine {
         ids.iter().for_each(|id| self.close_wait(id, Closing::Withdrawn));
     }
 
-    pub(super) fn join(&mut self, caller: CallerId, decisions: Decisions, on_interrupt: OnInterrupt) {
+    pub(super) fn join(
+        &mut self,
+        caller: CallerId,
+        decisions: Decisions,
+        limits: RunLimits,
+        on_interrupt: OnInterrupt,
+    ) {
         let is_idle = self.ops.iter().all(|op| op.is_idle() || matches!(op.task, Task::Sync));
         let has_business = !self.session.waits.open.is_empty() && (is_idle || !decisions.is_empty());
         let checked = match self.life {
             // JavaScript resumes afresh for a caller that the run ended without.
             Life::Ending(_) | Life::Over => return,
             Life::Active if self.stop.is_some() => return,
-            Life::Active if has_business => self.check_decisions(caller, decisions),
+            Life::Active if has_business => {
+                self.check_pricing(limits.budget).and_then(|()| self.check_decisions(caller, decisions))
+            }
             _ => Err(session_busy(&self.session.id)),
         };
         match checked {
             Ok(deciding) => {
                 self.callers.push(Caller::new(caller, on_interrupt));
                 self.notify(ROOT, Notice::Joined { caller });
-                self.intake.push_back(Intake::Decisions(deciding));
+                self.intake.push_back(Intake::Decisions(Deciding { limits, ..deciding }));
             }
             Err(error) => self.refuse_caller(caller, error),
         }
@@ -140,7 +150,7 @@ impl Machine {
                 _ => self.check_pending(id, decision)?,
             }
         }
-        Ok(Deciding { caller, decisions, unscreened, screened: BTreeMap::new() })
+        Ok(Deciding { caller, decisions, limits: RunLimits::default(), unscreened, screened: BTreeMap::new() })
     }
 
     fn check_pending(&self, id: &str, decision: &Dict) -> Result<()> {
@@ -161,7 +171,7 @@ impl Machine {
     }
 
     pub(super) fn apply_decisions(&mut self, deciding: Deciding) {
-        let Deciding { caller, decisions, mut screened, .. } = deciding;
+        let Deciding { caller, decisions, limits, mut screened, .. } = deciding;
         if let Err(error) = decisions.iter().try_for_each(|(id, decision)| self.check_pending(id, decision)) {
             return self.refuse_caller(caller, error);
         }
@@ -170,6 +180,7 @@ impl Machine {
             return;
         }
         self.life = Life::Active;
+        self.limits.lay(&limits);
         self.expire_waits();
         for wait in self.session.waits.open.clone() {
             let Some(decision) = decisions.get(&wait.opening.id) else { continue };

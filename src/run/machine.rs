@@ -224,7 +224,9 @@ impl Machine {
             }
             Command::Continue { request, decision } => self.continue_interrupt(request, decision),
             Command::Steer(steer) => self.intake.push_back(Intake::Steer(steer)),
-            Command::Join { caller, decisions, on_interrupt } => self.join(caller, decisions, on_interrupt),
+            Command::Join { caller, decisions, limits, on_interrupt } => {
+                self.join(caller, decisions, limits, on_interrupt)
+            }
             Command::Cancel => self.cancel(),
             Command::Close { drain_ms } => self.close(drain_ms),
         }

@@ -67,7 +67,7 @@ impl Attempt {
 impl Machine {
     pub(super) fn reason(&mut self, thread: ThreadId) {
         let (state, profile) = (&self.session[thread], self.profile(thread));
-        let of_run = self.session.run.limits.max_iterations.filter(|_| thread == ROOT);
+        let of_run = self.limits.max_iterations.or(self.session.run.limits.max_iterations).filter(|_| thread == ROOT);
         let most = of_run.or(profile.max_iterations).unwrap_or(DEFAULT_MAX_ITERATIONS);
         if state.iterations >= most {
             let message = format!("There is no answer after {most} model calls. Raise maxIterations and resume.");

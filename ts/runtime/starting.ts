@@ -45,7 +45,7 @@ export function resumeRun(core: Core, sessionId: string, options: ResumeOptions,
       const scope = currentScope(core)
       if (scope?.run === run && scope.opId === OBSERVING) run.lane.excuse()
       caller.otherwise = resume
-      run.join(caller, { decisions, onInterrupt: options.onInterrupt ?? 'hold' })
+      run.join(caller, { decisions, ...termsOf(options) })
     })
   return resume()
 }
@@ -54,6 +54,10 @@ export type Joining = Omit<Extract<Command, { join: unknown }>['join'], 'caller'
 
 function extrasOf({ llm, tools, output }: RunOptions): Extras {
   return { llm, tools: tools && compileTools(tools, 'options.tools'), output: isStandard(output) ? output : undefined }
+}
+
+function termsOf({ maxIterations, budget, onInterrupt = 'hold' }: RunOptions): Pick<Start, 'limits' | 'onInterrupt'> {
+  return { limits: { maxIterations, budget }, onInterrupt }
 }
 
 /** Past the checks of its arguments, a call fails through its promises alone. */
@@ -72,8 +76,7 @@ function open(core: Core, caller: Caller, opening: Opening, options: RunOptions,
     sessionId: caller.sessionId,
     isNew,
     opening,
-    limits: { maxIterations: options.maxIterations, budget: options.budget },
-    onInterrupt: options.onInterrupt ?? 'hold',
+    ...termsOf(options),
     cancelled: caller.isCancelled,
     expectedSeq: options[EXPECTED_SEQ],
   }

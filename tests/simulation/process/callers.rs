@@ -65,7 +65,12 @@ impl Process<'_> {
                 let (batch, caller) = (self.world.batch(), self.world.ticket() as CallerId);
                 self.callers.waiting.insert(caller, batch.is_bad);
                 let on_interrupt = self.world.on_interrupt();
-                self.send(Command::Join { caller, decisions: batch.decisions, on_interrupt });
+                self.send(Command::Join {
+                    caller,
+                    decisions: batch.decisions,
+                    limits: RunLimits::default(),
+                    on_interrupt,
+                });
             }
         }
         if self.world.mishap(25) {
