@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs'
 import { test } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { uses } from './support/index.mjs'
-import { startProcess } from './support/process.mjs'
+import { startRemote } from './support/remote.mjs'
 import { agentWith, deciding, lines, resultsIn, spy, sqlite } from './support/steering.mjs'
 
 const WORKER = `
@@ -28,7 +28,7 @@ async function setUp(t, leaseMs) {
   const { store, path } = sqlite(t)
   const reply = ({ calls, body }) => (calls.length > 0 ? 'ok' : uses([body.messages[0].content]))
   const made = await agentWith(t, [reply], { store, tools: [spy('pay', { requireApproval: true }).tool] })
-  const start = () => startProcess(t, WORKER, { path, leaseMs, settings: made.settings })
+  const start = () => startRemote(t, WORKER, { path, leaseMs, settings: made.settings })
   return { ...made, start, paid: () => readFileSync(`${path}.paid`, 'utf8').trim().split('\n') }
 }
 

@@ -6,7 +6,7 @@ import { dirname, join } from 'node:path'
 import { describe, test } from 'node:test'
 import { Agent, SqliteStore } from 'runspool'
 import { startModel, tempDir, unless, uses } from './support/index.mjs'
-import { startProcess } from './support/process.mjs'
+import { startRemote } from './support/remote.mjs'
 import { agentWith, gated, sqlite } from './support/steering.mjs'
 
 const WORKER = `
@@ -44,7 +44,7 @@ describe("SQLite's failures give 'storage' with the cause, and earlier data is w
     const wrapper = onSmallDisk(dir)
     if (!succeeds([...wrapper, 'true'])) return t.skip('needs to mount a tmpfs in a namespace of its own')
     const { settings } = await startModel(t, [reply])
-    const worker = startProcess(t, WORKER, { path: join(dir, 'sessions.db'), settings }, { wrapper })
+    const worker = startRemote(t, WORKER, { path: join(dir, 'sessions.db'), settings }, { wrapper })
     const { messages } = await worker.call('run', 'hello', 'earlier')
 
     const full = { code: 'storage', message: /disk is full.*Free some space/ }
@@ -61,7 +61,7 @@ describe("SQLite's failures give 'storage' with the cause, and earlier data is w
     const { agent, settings } = await agentWith(t, [reply], { store })
     const { messages } = await agent.run('hello')
     const wrapper = ['sh', '-c', 'ulimit -f 2048 && exec "$@"', 'sh']
-    const worker = startProcess(t, WORKER, { path, settings }, { wrapper })
+    const worker = startRemote(t, WORKER, { path, settings }, { wrapper })
     await assert.rejects(worker.call('run', 'x'.repeat(3 << 20), 's'), { code: 'storage', message: /disk.*full/ })
     assert.deepEqual(await agent.sessions.messages('s'), messages)
     assert.equal((await worker.call('run', 'hello', 's')).answer, 'ok')
@@ -99,7 +99,7 @@ describe("SQLite's failures give 'storage' with the cause, and earlier data is w
     chmodSync(dirname(path), 0o555)
     try {
       for (const file of [path, `${path}.new`]) {
-        const worker = startProcess(t, WORKER, { path: file, settings, dropsRoot: true })
+        const worker = startRemote(t, WORKER, { path: file, settings, dropsRoot: true })
         await assert.rejects(worker.call('run', 'hello', 's'), { code: 'storage', message: /Let this process write/ })
       }
     } finally {

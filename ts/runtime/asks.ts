@@ -1,6 +1,6 @@
 // Runs the user code that a run asks for, and answers each ask once.
 import type { StandardSchemaV1 } from '@standard-schema/spec'
-import { recall } from '../builtin/notes.js'
+import { recall } from '../builtin/recall.js'
 import * as check from '../check.js'
 import { describe, isInstance } from '../errors.js'
 import {

@@ -2,13 +2,12 @@
 import * as check from '../check.js'
 import { AgentError } from '../errors.js'
 import type { Dict } from '../messages.js'
+import { LONGEST_TIMER_MS } from '../timers.js'
 import type { Core } from './core.js'
 import { quiet } from './deferred.js'
 import { addon } from './native.js'
 import type { Scope } from './scope.js'
 
-/** setTimeout fires at once for anything longer. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1
 const optionsShape = check.optional(check.shape({ timeoutMs: check.count }))
 
 interface OpenInterrupt {

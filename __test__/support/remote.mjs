@@ -20,7 +20,7 @@ const PRELUDE = `
  * Starts a process whose `source` calls `serve({ ...methods })`, and has `given`, `tool` and runspool's main classes.
  * `call(method, ...args)` settles as that method does. `wrapper` is a command to start it under.
  */
-export function startProcess(t, source, given, { wrapper = [], flags = [] } = {}) {
+export function startRemote(t, source, given, { wrapper = [], flags = [] } = {}) {
   const node = [process.execPath, ...flags, '--input-type=module', '-e', PRELUDE + source, JSON.stringify(given)]
   const [command, ...args] = [...wrapper, ...node]
   const child = spawn(command, args, { cwd: ROOT, stdio: ['ignore', 'inherit', 'inherit', 'ipc'] })
