@@ -1,8 +1,10 @@
 // Checks of what callers pass in. Each throws 'invalid_argument' and names the argument.
 // A string's value is never shown, since it may be a key.
-import { AgentError } from './errors.js'
+import { AgentError, describe, isInstance } from './errors.js'
 
 export type Check = (value: unknown, name: string) => void
+
+const OPAQUE = [Map, Set, Promise]
 
 export function invalid(message: string): AgentError {
   return new AgentError('invalid_argument', message)
@@ -19,10 +21,22 @@ function kindOf(value: unknown): string {
   return typeof value === 'object' ? 'an object' : `a ${typeof value}`
 }
 
-export function is(expected: string, test: (value: unknown) => boolean): Check {
+/** For a check that looks inside a value, where a getter or a proxy may throw. */
+export function reading(check: Check): Check {
   return (value, name) => {
-    if (!test(value)) throw mismatch(name, expected, value)
+    try {
+      check(value, name)
+    } catch (cause) {
+      if (isInstance(cause, AgentError)) throw cause
+      throw new AgentError('invalid_argument', `${name} cannot be read (${describe(cause)}).`, { cause })
+    }
   }
+}
+
+export function is(expected: string, test: (value: unknown) => boolean): Check {
+  return reading((value, name) => {
+    if (!test(value)) throw mismatch(name, expected, value)
+  })
 }
 
 export function isObject(value: unknown): value is Record<string, unknown> {
@@ -34,7 +48,15 @@ export const string: Check = is('a string', (value) => typeof value === 'string'
 export const filled: Check = is('a string that is not empty', (value) => typeof value === 'string' && value !== '')
 export const boolean: Check = is('true or false', (value) => typeof value === 'boolean')
 export const func: Check = is('a function', (value) => typeof value === 'function')
-export const object: Check = is('an object', isObject)
+/** Not one whose contents would be lost or reshaped as JSON, nor a promise that lacks its `await`. */
+export const object: Check = reading((value, name) => {
+  if (!isObject(value)) throw mismatch(name, 'an object', value)
+  const kind = Object.getPrototypeOf(value) !== Object.prototype && OPAQUE.find((type) => value instanceof type)
+  if (kind) throw invalid(`${name} must be a plain object, but it is a ${kind.name}.`)
+  if (typeof value.toJSON === 'function' && !isObject(value.toJSON())) {
+    throw invalid(`${name} must be an object, but its toJSON() gives something else.`)
+  }
+})
 export const number: Check = is('a finite number', Number.isFinite)
 export const amount: Check = is('a number, 0 or more', (value) => Number.isFinite(value) && (value as number) >= 0)
 export const count: Check = wholeFrom(0)
@@ -65,58 +87,58 @@ export function instanceOf(type: abstract new (...args: never[]) => unknown): Ch
 }
 
 export function arrayOf(item: Check): Check {
-  return (value, name) => {
+  return reading((value, name) => {
     if (!Array.isArray(value)) throw mismatch(name, 'an array', value)
     for (let at = 0; at < value.length; at++) item(value[at], `${name}[${at}]`)
-  }
+  })
 }
 
 export function oneOrMany(item: Check): Check {
   const many = arrayOf(item)
-  return (value, name) => (Array.isArray(value) ? many : item)(value, name)
+  return reading((value, name) => (Array.isArray(value) ? many : item)(value, name))
 }
 
 export function recordOf(item: Check): Check {
-  return (value, name) => {
+  return reading((value, name) => {
     object(value, name)
     for (const [key, entry] of Object.entries(value as object)) item(entry, `${name}.${key}`)
-  }
+  })
 }
 
 /** An object with these fields, and perhaps others. A field may be undefined unless it is `required`. */
 export function having(fields: Record<string, Check>, required: string[] = []): Check {
   const entries = Object.entries(fields)
-  return (value, name) => {
+  return reading((value, name) => {
     if (!isObject(value)) throw mismatch(name, 'an object', value)
     for (const [key, check] of entries) {
       if (value[key] !== undefined || required.includes(key)) check(value[key], `${name}.${key}`)
     }
-  }
+  })
 }
 
 /** As `having`, but any other field is taken for a misspelling. */
 export function shape(fields: Record<string, Check>, required: string[] = []): Check {
   const known = having(fields, required)
-  return (value, name) => {
+  return reading((value, name) => {
     object(value, name)
     for (const key of Object.keys(value as object)) {
       if (!Object.hasOwn(fields, key)) throw unknownKey(name, key, Object.keys(fields))
     }
     known(value, name)
-  }
+  })
 }
 
 /** As `having`, for an object that may keep state of its own: only a near miss of a field is taken for a misspelling. */
 export function resembling(fields: Record<string, Check>, required: string[] = []): Check {
   const known = having(fields, required)
   const names = Object.keys(fields)
-  return (value, name) => {
+  return reading((value, name) => {
     known(value, name)
     for (const key of keysOf(value as object)) {
       const meant = Object.hasOwn(fields, key) ? undefined : names.find((field) => isNearMiss(key, field))
       if (meant) throw invalid(`${name}.${key} is not known. Did you mean ${meant}?`)
     }
-  }
+  })
 }
 
 /** With the methods of its class. */
