@@ -89,7 +89,10 @@ export function instanceOf(type: abstract new (...args: never[]) => unknown): Ch
 export function arrayOf(item: Check): Check {
   return reading((value, name) => {
     if (!Array.isArray(value)) throw mismatch(name, 'an array', value)
-    for (let at = 0; at < value.length; at++) item(value[at], `${name}[${at}]`)
+    for (let at = 0; at < value.length; at++) {
+      if (!(at in value)) throw invalid(`${name} has a hole at ${at}. Fill it or take it out.`)
+      item(value[at], `${name}[${at}]`)
+    }
   })
 }
 
@@ -107,7 +110,7 @@ export function recordOf(item: Check): Check {
 
 /** An object with these fields, and perhaps others. A field may be undefined unless it is `required`. */
 export function having(fields: Record<string, Check>, required: string[] = []): Check {
-  const entries = Object.entries(fields)
+  const entries = Object.entries(fields).map(([key, check]) => [key, reading(check)] as const)
   return reading((value, name) => {
     if (!isObject(value)) throw mismatch(name, 'an object', value)
     for (const [key, check] of entries) {

@@ -8,6 +8,7 @@ import type {
   PreActingEvent,
   PreReasoningEvent,
 } from './hook-events/index.js'
+import { jsonObject } from './json.js'
 import type { Dict } from './messages.js'
 import type { HookName, Message, RunStats, TokenUsage, ToolCall, ToolErrorCode } from './protocol.js'
 import type { Tool } from './tools.js'
@@ -151,7 +152,7 @@ export const agentContext: check.Check = check.shape({
   runId: check.filled,
   testId: check.string,
   sessionId: check.filled,
-  metadata: check.object,
+  metadata: jsonObject,
 })
 
 /** @internal */

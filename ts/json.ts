@@ -1,5 +1,5 @@
 // The one way in which values become text for Rust.
-import { invalid } from './check.js'
+import { type Check, invalid, object } from './check.js'
 import { AgentError, describe } from './errors.js'
 
 // JSON.stringify escapes lone surrogates alone. An escaped backslash is matched so that it is passed over.
@@ -28,6 +28,12 @@ export function callerJson(value: unknown, name: string): string {
     if (limit) throw new AgentError('limit_exceeded', `${name} is far over the limit on ${limit}. Send less.`)
     throw invalid(`${name} cannot be written as JSON (${fault}). Pass plain data.`)
   }
+}
+
+/** An object that will be stored or sent. Checked where it is given, since only there does it have a name. */
+export const jsonObject: Check = (value, name) => {
+  object(value, name)
+  callerJson(value, name)
 }
 
 /** A copy as it would be stored, so that later changes to the original reach nothing. */

@@ -1,4 +1,5 @@
 import * as check from './check.js'
+import { jsonObject } from './json.js'
 import type { ContentBlock, Message } from './protocol.js'
 
 /** A value, or a promise of one. */
@@ -41,9 +42,18 @@ const message = check.shape(
     role: check.oneOf('system', 'user', 'assistant', 'tool'),
     content: check.anything,
     id: check.string,
-    metadata: check.object,
+    metadata: jsonObject,
   },
   ['role'],
+)
+
+const stringOrBlocks = check.is(
+  'a string or an array of content blocks',
+  (value) => typeof value === 'string' || Array.isArray(value),
+)
+const stringOrMessages = check.is(
+  'a string, a message or an array of messages',
+  (value) => Array.isArray(value) || check.isObject(value),
 )
 
 function blockOf(shapes: Record<string, check.Check>): check.Check {
@@ -56,9 +66,9 @@ function blockOf(shapes: Record<string, check.Check>): check.Check {
 
 function contentOf(item: check.Check, content: unknown, name: string): ContentBlock[] {
   if (typeof content === 'string') return [{ type: 'text', text: content }]
-  if (!Array.isArray(content)) throw check.mismatch(name, 'a string or an array of content blocks', content)
+  stringOrBlocks(content, name)
   check.arrayOf(item)(content, name)
-  return content
+  return content as ContentBlock[]
 }
 
 /** @internal */
@@ -81,9 +91,10 @@ export function toMessage(input: unknown, name: string): Message {
 /** @internal */
 export function toMessages(input: unknown, name: string): Message[] {
   if (typeof input === 'string') return [{ role: 'user', content: [{ type: 'text', text: input }] }]
-  if (Array.isArray(input)) return Array.from(input, (item, at) => toMessage(item, `${name}[${at}]`))
-  if (check.isObject(input)) return [toMessage(input, name)]
-  throw check.mismatch(name, 'a string, a message or an array of messages', input)
+  stringOrMessages(input, name)
+  const messages: Message[] = []
+  check.oneOrMany((item, itsName) => messages.push(toMessage(item, itsName)))(input, name)
+  return messages
 }
 
 /** @internal */

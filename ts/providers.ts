@@ -1,6 +1,6 @@
 import * as check from './check.js'
 import type { HookContext } from './hooks.js'
-import { callerJson, snapshot } from './json.js'
+import { callerJson, jsonObject, snapshot } from './json.js'
 import type { Maybe } from './messages.js'
 import type {
   Api,
@@ -94,7 +94,7 @@ const GENERATE_FIELDS = {
   toolChoice: (value, name) =>
     (check.isObject(value) ? namedTool : check.oneOf('auto', 'none', 'required'))(value, name),
   reasoningEffort: check.filled,
-  extraBody: check.object,
+  extraBody: jsonObject,
 } satisfies Record<keyof GenerateOptions, check.Check>
 const TRAIT_FIELDS = {
   model: check.filled,
@@ -120,9 +120,9 @@ const customShape = check.resembling({ ...TRAIT_FIELDS, chat: check.func }, ['mo
 /** @internal */
 export const generateOptions: check.Check = check.shape(GENERATE_FIELDS)
 /** @internal */
-export const llmService: check.Check = (value, name) => {
+export const llmService: check.Check = check.reading((value, name) => {
   if (!(value instanceof Provider)) customShape(value, name)
-}
+})
 
 const customHandles = new WeakMap<CustomProvider, number>()
 let backendsOfProvider: (provider: Provider) => Backend[]

@@ -1,6 +1,7 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import * as check from './check.js'
 import { describe } from './errors.js'
+import { jsonObject } from './json.js'
 import type { Dict } from './messages.js'
 
 /** Plain JSON Schema, or a Standard Schema that can give one (Zod 4, Valibot, ArkType). */
@@ -23,10 +24,11 @@ export function isStandard(schema: unknown): schema is StandardSchemaV1 {
 }
 
 /** @internal */
-export const anySchema: check.Check = check.is(
-  'a JSON Schema or a Standard Schema',
-  (value) => check.isObject(value) || isStandard(value),
-)
+export const anySchema: check.Check = check.reading((value, name) => {
+  if (isStandard(value)) return
+  if (!check.isObject(value)) throw check.mismatch(name, 'a JSON Schema or a Standard Schema', value)
+  jsonObject(value, name)
+})
 
 /** @internal What a model is shown: the schema of the values that go in. */
 export function jsonSchemaOf(schema: Schema, name: string): Dict {

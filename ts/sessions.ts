@@ -7,6 +7,7 @@ import { job } from './runtime/dispatcher.js'
 import { LiveRun } from './runtime/live-run.js'
 import { Mirrors } from './runtime/mirror.js'
 import { type Glance, screenSteer } from './runtime/outside-steer.js'
+import { sessionStatus } from './store-checks.js'
 import type { TrajectoryEvent } from './trajectory.js'
 
 /** Asks for one page of a list. */
@@ -48,7 +49,6 @@ export interface Sessions {
 const DEFAULT_LIMIT = 100
 const MAX_LIMIT = 10_000
 const PAGE_FIELDS = { prefix: check.string, limit: check.positive, cursor: check.string }
-const status = check.oneOf('idle', 'running', 'crashed', 'failed', 'succeeded', 'waiting_for_user', 'interrupted')
 
 function idOf(sessionId: string): string {
   check.filled(sessionId, 'sessionId')
@@ -80,7 +80,7 @@ export function sessionsOf(core: Core): Sessions {
       )
     },
     async list(options = {}) {
-      check.shape({ ...PAGE_FIELDS, status })(options, 'options')
+      check.shape({ ...PAGE_FIELDS, status: sessionStatus })(options, 'options')
       return perform({ op: 'list', query: queryOf(options) })
     },
     async pending(options = {}) {

@@ -13,6 +13,7 @@ import type {
 import { host, job } from './runtime/dispatcher.js'
 import { addon, type NativeStore } from './runtime/native.js'
 import { type SessionStore, STORE_METHODS } from './session-store.js'
+import { checkStoreCall } from './store-checks.js'
 
 const DEFAULT_MAX_SESSIONS = 1000
 const DEFAULT_LEASE_MS = 30_000
@@ -72,7 +73,8 @@ export class BuiltinStore implements SessionStore {
     return this.#call({ method: 'delete', args: [lease] })
   }
 
-  #call<T>(call: StoreCall): Promise<T> {
+  async #call<T>(call: StoreCall): Promise<T> {
+    checkStoreCall(call.method, ...call.args)
     return job((target) => this.#native.call(target, callerJson(call, `The argument of ${call.method}()`)))
   }
 }

@@ -1,6 +1,6 @@
 import * as check from './check.js'
 import type { HookContext } from './hooks.js'
-import { callerJson, snapshot } from './json.js'
+import { callerJson, jsonObject, snapshot } from './json.js'
 import { type Maybe, toResultContent } from './messages.js'
 import type { ContentBlock, ToolConfig, ToolOutput, UserInteraction } from './protocol.js'
 import { addon, type NativeTool, native, newHandle } from './runtime/native.js'
@@ -67,7 +67,7 @@ const toolShape = check.resembling(
 const resultShape = check.shape({
   content: check.anything,
   isError: check.boolean,
-  ask: check.shape({ kind: check.filled, payload: check.object }, ['kind']),
+  ask: check.shape({ kind: check.filled, payload: jsonObject }, ['kind']),
 })
 
 const compiledTools = new WeakMap<Tool, CompiledTool>()

@@ -4,7 +4,7 @@ import type { AgentContext } from '../hooks.js'
 import type { Memory, MemoryList, MemoryLookup } from '../protocol.js'
 import { DEFAULT_SEARCH_LIMIT, perform, read, type Scope, Shelf } from './shelf.js'
 
-const memoryShape = check.having({ name: check.filled, description: check.string, content: check.string }, [
+const memoryShape = check.resembling({ name: check.filled, description: check.string, content: check.string }, [
   'name',
   'description',
   'content',

@@ -4,7 +4,7 @@ import type { AgentContext } from '../hooks.js'
 import type { Finding, NotebookEntry } from '../protocol.js'
 import { DEFAULT_SEARCH_LIMIT, perform, type Scope, Shelf } from './shelf.js'
 
-const entryShape = check.having(
+const entryShape = check.resembling(
   {
     category: check.string,
     description: check.filled,

@@ -1,5 +1,6 @@
 import type { Agent } from '../agent.js'
 import * as check from '../check.js'
+import { isInstance } from '../errors.js'
 import { deepFreeze, toJson } from '../json.js'
 import { type MessageInput, toMessage, toMessages } from '../messages.js'
 import type { GenerateOptions, Message, Piece } from '../protocol.js'
@@ -91,7 +92,7 @@ export class PostReasoningEvent extends ReasoningEvent {
   /** @internal */
   constructor(draft: Draft, modelName: string, options: GenerateOptions, reply: Message)
   constructor(owner: Agent | Draft, model: string, options: GenerateOptions | null, reply: MessageInput | null) {
-    const inRun = owner instanceof Draft
+    const inRun = isInstance(owner, Draft)
     if (!inRun) {
       check.object(owner, 'agent')
       check.string(model, 'modelName')

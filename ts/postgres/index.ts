@@ -1,6 +1,7 @@
 import { boolean, filled, func, having, invalid, is, positive, shape } from '../check.js'
 import type { Append, Lease, Renewal, SessionPage, StoredSession, StoredWaitPage, StoreQuery } from '../protocol.js'
 import type { SessionStore } from '../session-store.js'
+import { checkStoreCall } from '../store-checks.js'
 import { Database, openPool, type PostgresPool } from './database.js'
 import { list, pending, read } from './reads.js'
 import { checkMigrated, migrate } from './schema.js'
@@ -83,7 +84,9 @@ export class PostgresStore implements SessionStore {
     }
   }
 
-  async acquire({ sessionId, token }: Lease): Promise<number | null> {
+  async acquire(lease: Lease): Promise<number | null> {
+    checkStoreCall('acquire', lease)
+    const { sessionId, token } = lease
     const seq = await this.#work(async () => {
       if (!this.#swept) {
         this.#swept = true
@@ -95,6 +98,7 @@ export class PostgresStore implements SessionStore {
   }
 
   async renew(leases: Lease[]): Promise<Renewal> {
+    checkStoreCall('renew', leases)
     const rows = await this.#work((database) =>
       database.query<{ holder: string; request: string | null }>(
         `SELECT holder, request FROM ${database.schema}.renew($1, $2, $3) ORDER BY place`,
@@ -109,11 +113,15 @@ export class PostgresStore implements SessionStore {
     return renewal
   }
 
-  async release({ sessionId, token }: Lease): Promise<void> {
+  async release(lease: Lease): Promise<void> {
+    checkStoreCall('release', lease)
+    const { sessionId, token } = lease
     await this.#work(() => this.#call('release', [sessionId, token]))
   }
 
-  async append({ lease, expectedSeq, records, status, waits, durable }: Append): Promise<boolean> {
+  async append(append: Append): Promise<boolean> {
+    checkStoreCall('append', append)
+    const { lease, expectedSeq, records, status, waits, durable } = append
     const columns = [
       waits?.map((wait) => Buffer.from(wait.id)),
       waits?.map((wait) => wait.since),
@@ -123,23 +131,29 @@ export class PostgresStore implements SessionStore {
     return this.#work(() => this.#call('append', values))
   }
 
-  read(sessionId: string, after: number): Promise<StoredSession | null> {
+  async read(sessionId: string, after: number): Promise<StoredSession | null> {
+    checkStoreCall('read', sessionId, after)
     return this.#work((database) => read(database, sessionId, after))
   }
 
-  list(query: StoreQuery): Promise<SessionPage> {
+  async list(query: StoreQuery): Promise<SessionPage> {
+    checkStoreCall('list', query)
     return this.#work((database) => list(database, query))
   }
 
-  pending(query: StoreQuery): Promise<StoredWaitPage> {
+  async pending(query: StoreQuery): Promise<StoredWaitPage> {
+    checkStoreCall('pending', query)
     return this.#work((database) => pending(database, query))
   }
 
-  request(sessionId: string, request: string): Promise<boolean> {
+  async request(sessionId: string, request: string): Promise<boolean> {
+    checkStoreCall('request', sessionId, request)
     return this.#work(() => this.#call('request', [sessionId, request]))
   }
 
-  delete({ sessionId, token }: Lease): Promise<boolean> {
+  async delete(lease: Lease): Promise<boolean> {
+    checkStoreCall('delete', lease)
+    const { sessionId, token } = lease
     return this.#work(() => this.#call('remove', [sessionId, token]))
   }
 

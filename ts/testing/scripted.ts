@@ -1,6 +1,6 @@
 import * as check from '../check.js'
 import { AgentError } from '../errors.js'
-import { type Dict, type Maybe, textOf } from '../messages.js'
+import { type Dict, type Maybe, textOf, toContent } from '../messages.js'
 import type { ContentBlock, ModelRequest, TokenUsage } from '../protocol.js'
 import type { ChatContext, ChatReply, CustomProvider } from '../providers.js'
 
@@ -28,7 +28,7 @@ export interface ScriptedModel extends CustomProvider {
 
 const call = check.shape({ name: check.filled, args: check.object, id: check.string }, ['name'])
 const replyShape = check.shape({
-  content: check.anything,
+  content: toContent,
   thinking: check.string,
   toolCalls: check.arrayOf(call),
   usage: check.object,
