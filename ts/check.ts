@@ -162,6 +162,6 @@ function isNearMiss(key: string, field: string): boolean {
   return swapped || restA.slice(1) === restB || restA === restB.slice(1) || restA.slice(1) === restB.slice(1)
 }
 
-export function unknownKey(name: string, key: string, known: readonly string[]): AgentError {
+function unknownKey(name: string, key: string, known: readonly string[]): AgentError {
   return invalid(`${name}.${key} is not known. Use one of: ${known.join(', ')}.`)
 }

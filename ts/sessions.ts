@@ -1,7 +1,16 @@
 import * as check from './check.js'
 import { callerJson } from './json.js'
 import { type Input, type MessageInput, toMessages } from './messages.js'
-import type { Message, SessionInfo, SessionOp, StoreQuery, TrajectoryPage, Wait } from './protocol.js'
+import type {
+  Message,
+  SessionDetails,
+  SessionInfo,
+  SessionOp,
+  StoreQuery,
+  TrajectoryPage,
+  Wait,
+  WaitPage,
+} from './protocol.js'
 import type { Core } from './runtime/core.js'
 import { job } from './runtime/dispatcher.js'
 import { LiveRun } from './runtime/live-run.js'
@@ -75,9 +84,7 @@ export function sessionsOf(core: Core): Sessions {
       return perform({ op: 'create', id: options.id, messages: toMessages(options.messages ?? [], 'options.messages') })
     },
     async get(sessionId) {
-      return (
-        (await perform<(SessionInfo & { pending: Wait[] }) | null>({ op: 'get', id: idOf(sessionId) })) ?? undefined
-      )
+      return (await perform<SessionDetails | null>({ op: 'get', id: idOf(sessionId) })) ?? undefined
     },
     async list(options = {}) {
       check.shape({ ...PAGE_FIELDS, status: sessionStatus })(options, 'options')
@@ -85,7 +92,7 @@ export function sessionsOf(core: Core): Sessions {
     },
     async pending(options = {}) {
       check.shape(PAGE_FIELDS)(options, 'options')
-      return perform({ op: 'pending', query: queryOf(options) })
+      return perform<WaitPage>({ op: 'pending', query: queryOf(options) })
     },
     async messages(sessionId) {
       return perform({ op: 'messages', id: idOf(sessionId) })

@@ -5,15 +5,8 @@ import type { STORE_METHODS } from './session-store.js'
 const { count, string } = check
 const all = (fields: Record<string, check.Check>): check.Check => check.having(fields, Object.keys(fields))
 
-export const sessionStatus: check.Check = check.oneOf(
-  'idle',
-  'running',
-  'crashed',
-  'failed',
-  'succeeded',
-  'waiting_for_user',
-  'interrupted',
-)
+export const STATUSES = ['idle', 'running', 'crashed', 'failed', 'succeeded', 'waiting_for_user', 'interrupted']
+export const sessionStatus: check.Check = check.oneOf(...STATUSES)
 const lease = all({ sessionId: string, token: string })
 const waits = check.optional(check.arrayOf(all({ id: string, since: count, data: string })))
 const append = all({

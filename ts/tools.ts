@@ -72,8 +72,8 @@ const resultShape = check.shape({
 
 const compiledTools = new WeakMap<Tool, CompiledTool>()
 
-/** @internal A tool's schema is compiled once, however many agents and runs are given it. */
-export function compileTool(tool: Tool, name: string): CompiledTool {
+/** A tool's schema is compiled once, however many agents and runs are given it. */
+function compileTool(tool: Tool, name: string): CompiledTool {
   toolShape(tool, name)
   // Other frameworks' word for it. Passing over it would run the tool unapproved.
   if ('needsApproval' in tool) throw check.invalid(`${name}.needsApproval is not known. Use requireApproval.`)

@@ -1,6 +1,6 @@
 import type { AgentHooks, ToolOutcome } from '../hooks.js'
 import { callerJson } from '../json.js'
-import type { ToolCallSample, ToolStats } from '../protocol.js'
+import type { EvaluatorStats, ToolCallSample, ToolStats } from '../protocol.js'
 import { addon, native } from '../runtime/native.js'
 
 /** A hook that counts tool calls, their errors and their latency, in memory that does not grow with their number. */
@@ -20,7 +20,7 @@ export class ToolCallEvaluator {
 
   /** The figures since the last `reset`. */
   getStats(): ToolStats & { perTool: Record<string, ToolStats> } {
-    return JSON.parse(this.#native.stats())
+    return JSON.parse(this.#native.stats()) as EvaluatorStats
   }
 
   /** Markdown, with the tools that fail most first. */

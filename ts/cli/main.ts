@@ -3,6 +3,7 @@
 import { parseArgs } from 'node:util'
 import { Agent } from '../agent.js'
 import { AgentError, describe } from '../errors.js'
+import { STATUSES } from '../store-checks.js'
 import { version } from '../version.js'
 import { COMMANDS, type Command, type Flags } from './commands.js'
 import { openDatabase, quoted } from './database.js'
@@ -37,7 +38,6 @@ const OPTIONS = {
   help: { type: 'boolean', short: 'h' },
   version: { type: 'boolean', short: 'v' },
 } as const
-const STATUSES = ['idle', 'running', 'crashed', 'failed', 'succeeded', 'waiting_for_user', 'interrupted']
 
 class UsageError extends Error {}
 
