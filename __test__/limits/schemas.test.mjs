@@ -95,3 +95,42 @@ test('patterns that people write pass on long text, and those that backtrack end
   const llm = scripted(() => JSON.stringify(`${text(50)}!`))
   await assert.rejects(new Agent({ llm }).run('Go', { output: { pattern } }), { code: 'invalid_output', message: OVER })
 })
+
+test('many small patterns compile, and many large ones are refused', async () => {
+  const each = (count, make) => Object.fromEntries(Array.from({ length: count }, (_, at) => make(at)))
+  const small = { properties: each(500, (at) => [at, { pattern: `^[a-z]{1,8}-${at}$` }]) }
+  assert.equal(await verdict(small, { 7: 'a-7' }), 'ok')
+  assert.equal(await verdict(field({ pattern: '^\\p{L}{1,100}$' }), { a: 'Åse' }), 'ok')
+
+  const large = (at) => `^${at}.{2000}$`
+  await isOver('schema work', () => verdict({ properties: each(5000, (at) => [at, { pattern: large(at) }]) }, {}))
+  await isOver('schema work', () => verdict({ patternProperties: each(5000, (at) => [large(at), true]) }, {}))
+})
+
+test('counting changes the meaning of no reference and no name', async () => {
+  const number = { type: 'number' }
+  const inner = { $id: 'inner', $dynamicAnchor: 'node', ...field({ $dynamicRef: '#node' }) }
+  for (const [schema, fits, misses] of [
+    [{ ...field({ $ref: '#n' }), $defs: { x: { $anchor: 'n', ...number } } }, { a: 1 }, { a: '' }],
+    [{ ...field({ $ref: '#/components/n' }), components: { n: number } }, { a: 1 }, { a: '' }],
+    [
+      { $ref: '#/$defs/x', allOf: [{ minProperties: 1 }], $defs: { x: field({ $ref: '#/allOf/0' }) } },
+      { a: 1 },
+      { a: {} },
+    ],
+    [
+      { $id: 'urn:x:y', $dynamicAnchor: 'node', maxProperties: 1, ...field({ $dynamicRef: '#node' }) },
+      nested(3),
+      { a: { b: 1, c: 1 } },
+    ],
+    [{ $dynamicAnchor: 'node', $ref: 'inner', maxProperties: 1, $defs: { inner } }, nested(3), { a: { b: 1, c: 1 } }],
+    [{ properties: { $ref: number, pattern: number, const: number } }, { $ref: 1, pattern: 1 }, { const: '' }],
+    [{ propertyNames: { pattern: '^a' }, dependentRequired: { a: ['ab'] } }, { a: 1, ab: 1 }, { b: 1 }],
+    [field({ const: { b: {} } }), { a: { b: {} } }, { a: {} }],
+  ]) {
+    assert.equal(await verdict(schema, fits), 'ok')
+    assert.match(await verdict(schema, misses), /do not fit/)
+  }
+  const hiding = { $ref: '#/const', const: { $ref: '#' } }
+  await assert.rejects(verdict(hiding, {}), { code: 'invalid_argument', message: /\$ref in a const/ })
+})

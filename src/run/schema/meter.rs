@@ -69,22 +69,35 @@ impl<'i> Keyword<'i> for Meter {
     }
 }
 
-/// Adds the keyword to whatever a reference could take for a subschema, and counts those.
-pub fn install(schema: &mut Value) -> usize {
+/// Adds the keyword to whatever a reference could take for a subschema, and counts those. `None` if a constant holds
+/// a reference: another could lead there, and a constant must stay as it is.
+pub fn install(schema: &mut Value) -> Option<usize> {
     match schema {
         Value::Array(items) => items.iter_mut().map(install).sum(),
         Value::Object(keywords) => {
             let below = keywords.iter_mut().map(|(keyword, value)| match value {
-                _ if NO_SCHEMAS.contains(&keyword.as_str()) => 0,
+                _ if NO_SCHEMAS.contains(&keyword.as_str()) => (!holds_reference(value)).then_some(0),
                 Value::Object(named) if BY_NAME.contains(&keyword.as_str()) => named.values_mut().map(install).sum(),
                 _ => install(value),
             });
-            let count = 1 + below.sum::<usize>();
+            let count = 1 + below.sum::<Option<usize>>()?;
             meter_references(keywords);
-            keywords.insert(KEYWORD.into(), true.into());
-            count
+            // Keywords are compiled in their order, and ours pays for the others.
+            keywords.shift_insert(0, KEYWORD.into(), true.into());
+            Some(count)
         }
-        _ => 0,
+        _ => Some(0),
+    }
+}
+
+fn holds_reference(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(holds_reference),
+        Value::Object(dict) => {
+            REFERENCES.iter().any(|key| dict.get(*key).is_some_and(Value::is_string))
+                || dict.values().any(holds_reference)
+        }
+        _ => false,
     }
 }
 
@@ -102,5 +115,5 @@ fn meter_references(keywords: &mut Dict) {
 /// For an error that quotes a part of the schema.
 pub fn hidden(text: &str) -> String {
     let mark = format!("\"{KEYWORD}\":true");
-    text.replace(&format!("{{{mark}}},"), "").replace(&format!(",{mark}"), "").replace(&mark, "")
+    text.replace(&format!("{{{mark}}},"), "").replace(&format!("{mark},"), "").replace(&mark, "")
 }

@@ -24,16 +24,26 @@ impl Schema {
     /// `what` names the schema in the error.
     pub fn compile(what: &str, schema: &Dict) -> Result<Self> {
         limits::check_dict_nesting(what, schema)?;
+        let invalid = |fault: &str| ErrorCode::InvalidArgument.error(format!("{what} {fault}."));
         let mut schema = Value::Object(schema.clone());
-        limits::SUBSCHEMAS.check(what, meter::install(&mut schema))?;
+        let size =
+            meter::install(&mut schema).ok_or_else(|| invalid("has a $ref in a const or an enum. Take it out"))?;
+        limits::SUBSCHEMAS.check(what, size)?;
         let options = jsonschema::options()
             .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(KEY_BACKTRACKS))
-            .with_keyword(meter::KEYWORD, |_, _, _| Ok(Box::new(Meter)))
-            .with_keyword("pattern", |_, source, _| Ok(Box::new(Pattern::new(source)?)));
-        options.build(&schema).map(Self).map_err(|error| {
-            let fault = meter::hidden(&error.to_string());
-            ErrorCode::InvalidArgument.error(format!("{what} is not valid JSON Schema: {fault}."))
-        })
+            .with_keyword("pattern", |_, source, _| Ok(Box::new(Pattern::new(source)?)))
+            .with_keyword(meter::KEYWORD, |subschema, _, _| {
+                pattern::pay_for_keys(subschema);
+                Ok(Box::new(Meter))
+            });
+        let limit = limits::SCHEMA_WORK;
+        match meter::within(limit.max, || options.build(&schema)) {
+            Some(Ok(validator)) => Ok(Self(validator)),
+            Some(Err(error)) => {
+                Err(invalid(&format!("is not valid JSON Schema: {}", meter::hidden(&error.to_string()))))
+            }
+            None => Err(ErrorCode::LimitExceeded.error(format!("{what} is over {limit}. Use fewer large patterns."))),
+        }
     }
 
     /// Says what is wrong in words that a model can act on.
