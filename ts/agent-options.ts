@@ -61,7 +61,7 @@ export const AGENT_FIELDS = {
   name: check.filled,
   llm: llmService,
   generateOptions,
-  systemPrompt: check.is('a string or a function', (value) => typeof value === 'string' || typeof value === 'function'),
+  systemPrompt: check.stringOrFunction,
   tools: check.arrayOf(check.object),
   toolRegistry: check.instanceOf(ToolRegistry),
   maxToolResultBytes: check.positive,

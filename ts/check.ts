@@ -49,6 +49,10 @@ export const filled: Check = is('a string that is not empty', (value) => typeof 
 export const boolean: Check = is('true or false', (value) => typeof value === 'boolean')
 export const func: Check = is('a function', (value) => typeof value === 'function')
 /** Not one whose contents would be lost or reshaped as JSON, nor a promise that lacks its `await`. */
+export const stringOrFunction: Check = is(
+  'a string or a function',
+  (value) => typeof value === 'string' || typeof value === 'function',
+)
 export const object: Check = reading((value, name) => {
   if (!isObject(value)) throw mismatch(name, 'an object', value)
   const kind = Object.getPrototypeOf(value) !== Object.prototype && OPAQUE.find((type) => value instanceof type)

@@ -108,7 +108,7 @@ const TRAIT_FIELDS = {
 const PROVIDER_FIELDS = {
   ...TRAIT_FIELDS,
   ...GENERATE_FIELDS,
-  apiKey: check.is('a string or a function', (value) => typeof value === 'string' || typeof value === 'function'),
+  apiKey: check.stringOrFunction,
   baseURL: check.filled,
   headers: check.recordOf(check.string),
   idleTimeoutMs: check.positive,

@@ -20,7 +20,7 @@ export interface OtelOptions {
 
 const optionsShape = check.shape({
   captureContent: check.boolean,
-  providerName: check.is('a string or a function', (it) => typeof it === 'string' || typeof it === 'function'),
+  providerName: check.stringOrFunction,
   tracerProvider: check.having({ getTracer: check.func }, ['getTracer']),
   meterProvider: check.having({ getMeter: check.func }, ['getMeter']),
 })

@@ -31,7 +31,6 @@ export class Audience {
   }
 
   begin(): void {
-    this.#blankToken = undefined
     for (const [id, caller] of this.#callers) if (id === 0 || caller.isAttached) this.admit(id)
   }
 

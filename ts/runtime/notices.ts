@@ -12,10 +12,11 @@ import type { LiveRun } from './live-run.js'
 import { Thread } from './thread.js'
 
 type Of<T extends Notice['type']> = Extract<Notice, { type: T }>
-type Handlers = { [T in Exclude<Notice['type'], 'child'>]: (notice: Of<T>, thread: Thread, run: LiveRun) => void }
+type Wrapped = Exclude<Notice, { type: 'persisted' }>
+type Handlers = { [T in Exclude<Wrapped['type'], 'child'>]: (notice: Of<T>, thread: Thread, run: LiveRun) => void }
 
 /** A notice with its thread's id. The agent's own tokens, pieces of calls and stored positions come bare. */
-export type Item = [thread: number, Notice] | string | [data: string, name: string, index: number] | number
+export type Item = [thread: number, Wrapped] | string | [data: string, name: string, index: number] | number
 
 export function takeItem(run: LiveRun, item: Item): void {
   if (typeof item === 'string') run.audience.token(item)
@@ -24,7 +25,7 @@ export function takeItem(run: LiveRun, item: Item): void {
   else run.root.emit('agent.tool_call_delta', { index: item[2], name: item[1], data: item[0] })
 }
 
-function takeNotice(run: LiveRun, threadId: number, notice: Notice): void {
+function takeNotice(run: LiveRun, threadId: number, notice: Wrapped): void {
   if (notice.type === 'child') addChild(run, threadId, notice)
   else HANDLERS[notice.type](notice as never, run.threads.get(threadId) ?? run.root, run)
 }
@@ -75,7 +76,6 @@ const HANDLERS: Handlers = {
     thread.observe(change === 'created' ? 'onPlanCreated' : 'onPlanRevised', (ctx) => [steps, ctx])
   },
   event,
-  persisted: ({ seq }, thread) => thread.emit('agent.persist', { seq }),
   waiting({ wait: { id, kind, reason, payload }, request }, _, run) {
     warnOnExit(run.core.store)
     if (request !== undefined) run.requests.opened(request, id, reason)
