@@ -32,6 +32,11 @@ impl<'a> Field<'a> {
         self.raw().starts_with('{')
     }
 
+    /// Whether it is a string with something in it.
+    pub fn is_text(self) -> bool {
+        !self.text().is_empty()
+    }
+
     /// Whether it is more than padding.
     pub fn is_filled(self) -> bool {
         !matches!(self.raw(), "" | "\"\"" | "{}" | "[]" | "false")

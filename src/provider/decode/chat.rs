@@ -3,7 +3,7 @@
 use super::{
     Grammar,
     draft::{Draft, Kind},
-    preamble::Preamble,
+    stencil::Addition,
 };
 use crate::{
     protocol::{Dict, Ending, Result, limits},
@@ -24,6 +24,7 @@ struct Chunk<'a> {
     model: Field<'a>,
     error: Field<'a>,
     object: Field<'a>,
+    obfuscation: Field<'a>,
 }
 
 fields! {
@@ -37,7 +38,6 @@ fields! {
 
 #[derive(Default)]
 pub struct Chat {
-    preamble: Preamble,
     text: Option<usize>,
     thinking: Option<usize>,
     /// The field that brought the thinking, and so takes it back.
@@ -50,13 +50,12 @@ pub struct Chat {
 }
 
 impl Grammar for Chat {
-    fn event(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure> {
-        let news = self.preamble.strip(json);
-        self.chunk(&news, false, draft)
+    fn event<'a>(&mut self, json: &'a str, draft: &mut Draft) -> Result<Option<Addition<'a>>, Failure> {
+        self.chunk(json, false, draft)
     }
 
     fn document(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure> {
-        self.chunk(json, true, draft)
+        self.chunk(json, true, draft).map(drop)
     }
 
     fn finish(&mut self, draft: &mut Draft) {
@@ -70,12 +69,13 @@ impl Grammar for Chat {
 }
 
 impl Chat {
-    fn chunk(&mut self, json: &str, is_whole: bool, draft: &mut Draft) -> Result<(), Failure> {
+    fn chunk<'a>(&mut self, json: &'a str, is_whole: bool, draft: &mut Draft) -> Result<Option<Addition<'a>>, Failure> {
         let chunk: Chunk = parse(json)?;
         if chunk.error.is_filled() || chunk.object.text() == "error" {
             return Err(Failure::reported(None, json));
         }
         draft.note_model(chunk.model);
+        let (shown, mut added) = (draft.deltas.len(), None);
         for (at, choice) in chunk.choices.objects() {
             if choice.index.number().is_some_and(|index| index > 0) {
                 continue;
@@ -87,22 +87,30 @@ impl Chat {
             // In a stream, a `message` repeats the deltas unless there were none.
             let is_message =
                 choice.message.is_object() && (is_whole || (!choice.delta.is_filled() && draft.blocks.is_empty()));
-            self.said(if is_message { choice.message } else { choice.delta }.object()?, is_message, draft)?;
+            let said = if is_message { choice.message } else { choice.delta }.object()?;
+            added = self.said(said, is_message, draft)?.filter(|_| !is_message && at == 0);
             draft.note_usage(choice.usage)?;
             draft.end_for(&choice.finish_reason.text())?;
             if is_whole && is_message && !draft.has_ended() {
                 draft.end(Ending::Complete, "stop");
             }
         }
-        Ok(draft.note_usage(chunk.usage)?)
+        draft.note_usage(chunk.usage)?;
+        let padding = [chunk.obfuscation, Field::default()];
+        Ok(added.filter(|_| draft.deltas.len() == shown + 1).map(|(at, text)| Addition { at, text, padding }))
     }
 
-    fn said(&mut self, said: Said, is_message: bool, draft: &mut Draft) -> Result<()> {
+    /// Gives a field that was added to a block, with that block, unless there was more to do than add text.
+    fn said<'a>(&mut self, said: Said<'a>, is_message: bool, draft: &mut Draft) -> Result<Option<(usize, Field<'a>)>> {
+        let mut added = None;
+        let with = |at: Option<usize>, field: Field<'a>| at.zip(field.is_text().then_some(field));
         if said.reasoning_content.is_filled() {
             self.thinking_field = Some("reasoning_content");
             self.think(&said.reasoning_content.text(), draft)?;
+            added = with(self.thinking, said.reasoning_content);
         } else if said.reasoning.is_filled() && *self.thinking_field.get_or_insert("reasoning") == "reasoning" {
             self.think(&said.reasoning.text(), draft)?;
+            added = with(self.thinking, said.reasoning);
         }
         for detail in said.reasoning_details.items().into_iter().filter(|detail| detail.is_object()) {
             draft.open_once(&mut self.thinking, Kind::Thinking)?;
@@ -112,6 +120,7 @@ impl Chat {
         }
 
         self.say(&said.content.text(), draft)?;
+        added = added.or(with(self.text, said.content));
         for part in said.content.items() {
             self.say(&part.text(), draft)?;
             let part: Part = part.object()?;
@@ -130,10 +139,11 @@ impl Chat {
         draft.refused |= !refusal.trim().is_empty();
         self.say(&refusal, draft)?;
 
-        for piece in said.tool_calls.items() {
-            self.call_piece(piece.object()?, is_message, draft)?;
+        let pieces = said.tool_calls.items();
+        for piece in &pieces {
+            added = self.call_piece(piece.object()?, is_message, draft)?;
         }
-        Ok(())
+        Ok(added.filter(|_| pieces.len() <= 1 && !said.reasoning_details.is_filled()))
     }
 
     fn say(&mut self, text: &str, draft: &mut Draft) -> Result<()> {
@@ -167,12 +177,18 @@ impl Chat {
         Ok(())
     }
 
-    fn call_piece(&mut self, piece: CallPiece, is_whole: bool, draft: &mut Draft) -> Result<()> {
+    /// Gives the call and its arguments, if the piece has nothing else.
+    fn call_piece<'a>(
+        &mut self,
+        piece: CallPiece<'a>,
+        is_whole: bool,
+        draft: &mut Draft,
+    ) -> Result<Option<(usize, Field<'a>)>> {
         let function: Function = piece.function.object()?;
         let (index, id, name) = (piece.index.number(), piece.id.text(), function.name.text());
         let arguments = function.arguments.text_or_json();
         if [&id, &name, &arguments].iter().all(|text| text.is_empty()) && !piece.extra_content.is_filled() {
-            return Ok(());
+            return Ok(None);
         }
         let joined = self.call_joined(index, &id, &name, draft).filter(|_| !is_whole);
         let may_be_another = id.trim().is_empty() && !name.trim().is_empty();
@@ -190,7 +206,8 @@ impl Chat {
             let extra_content = draft.opaque(piece.extra_content)?;
             draft.attach(at, json!({ "extra_content": extra_content }));
         }
-        Ok(())
+        let is_bare = id.is_empty() && name.is_empty() && !piece.extra_content.is_filled();
+        Ok((is_bare && function.arguments.is_text()).then_some((at, function.arguments)))
     }
 
     /// Whether `arguments` start afresh after the call's own are complete: one tool called twice, without ids.

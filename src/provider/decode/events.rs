@@ -37,17 +37,27 @@ pub struct Events {
     parser: SseByteStream<Pushed>,
     /// The bytes of the pushes since the last one that gave an event.
     unfinished: usize,
+    is_between: bool,
 }
 
 impl Events {
     pub fn new() -> Self {
         let input = Pushed::default();
-        Self { parser: SseByteStream::new(input.clone()), input, unfinished: 0 }
+        Self { parser: SseByteStream::new(input.clone()), input, unfinished: 0, is_between: false }
     }
 
-    pub fn push(&mut self, bytes: Bytes) {
-        self.unfinished = self.unfinished.saturating_add(bytes.len());
-        self.input.queue().push_back(bytes);
+    /// Takes from `bytes` as far as the next `\n\n`, which ends any event.
+    pub fn push_some(&mut self, bytes: &mut Bytes) {
+        let end = memchr::memchr_iter(b'\n', bytes).find(|at| bytes.get(at + 1) == Some(&b'\n'));
+        let part = bytes.split_to(end.map_or(bytes.len(), |at| at + 2));
+        self.is_between = end.is_some();
+        self.unfinished = self.unfinished.saturating_add(part.len());
+        self.input.queue().push_back(part);
+    }
+
+    /// Whether it is known that no event has begun, once `next` has given all.
+    pub fn is_between(&self) -> bool {
+        self.is_between
     }
 
     /// The next whole event, or none until more is pushed.

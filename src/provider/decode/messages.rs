@@ -3,6 +3,7 @@
 use super::{
     Grammar,
     draft::{Draft, Kind},
+    stencil::Addition,
 };
 use crate::{
     protocol::{ErrorCode, Result},
@@ -32,12 +33,12 @@ pub struct Messages {
 }
 
 impl Grammar for Messages {
-    fn event(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure> {
+    fn event<'a>(&mut self, json: &'a str, draft: &mut Draft) -> Result<Option<Addition<'a>>, Failure> {
         draft.counts_cache_apart = true;
         let event: Event = parse(json)?;
         let index = event.index.number().unwrap_or(self.latest_index);
         match &*event.r#type.text() {
-            "content_block_delta" => self.change(index, event.delta.object()?, draft)?,
+            "content_block_delta" => return Ok(self.change(index, event.delta.object()?, draft)?),
             "content_block_start" => {
                 let place = self.open(event.content_block, draft)?;
                 self.places.insert(index, place);
@@ -58,7 +59,7 @@ impl Grammar for Messages {
             kind if kind == "error" || event.error.is_filled() => return Err(Failure::reported(None, json)),
             _ => {}
         }
-        Ok(())
+        Ok(None)
     }
 
     fn document(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure> {
@@ -117,7 +118,7 @@ impl Messages {
         Ok(Some(at))
     }
 
-    fn change(&mut self, index: u64, change: Change, draft: &mut Draft) -> Result<()> {
+    fn change<'a>(&mut self, index: u64, change: Change<'a>, draft: &mut Draft) -> Result<Option<Addition<'a>>> {
         let kind = change.r#type.text();
         let place = match (self.places.get(&index), &*kind) {
             (Some(place), _) => *place,
@@ -128,20 +129,24 @@ impl Messages {
             }
             (None, _) => None,
         };
-        let Some((at, block)) = place.and_then(|at| Some((at, draft.blocks.get(at)?))) else { return Ok(()) };
-        match (&*kind, block.kind) {
-            ("text_delta", Kind::Text) => draft.append(at, &change.text.text()),
-            ("thinking_delta", Kind::Thinking) => draft.append(at, &change.thinking.text()),
-            ("signature_delta", Kind::Thinking) => self.sign(at, &change.signature.text(), draft),
-            ("input_json_delta", Kind::Call(_)) => draft.append(at, &change.partial_json.text_or_json()),
+        let Some((at, block)) = place.and_then(|at| Some((at, draft.blocks.get(at)?))) else { return Ok(None) };
+        let (at, text, added) = match (&*kind, block.kind) {
+            ("text_delta", Kind::Text) => (at, change.text, change.text.text()),
+            ("thinking_delta", Kind::Thinking) => (at, change.thinking, change.thinking.text()),
+            ("signature_delta", Kind::Thinking) => {
+                return self.sign(at, &change.signature.text(), draft).map(|()| None);
+            }
+            ("input_json_delta", Kind::Call(_)) => (at, change.partial_json, change.partial_json.text_or_json()),
             ("text_delta", _) if change.text.is_filled() => {
                 // Gateways that translate from Chat may go on with text under another block's index.
                 let is_text = draft.blocks.last().is_some_and(|last| last.kind == Kind::Text);
                 let at = if is_text { draft.blocks.len() - 1 } else { draft.open(Kind::Text)? };
-                draft.append(at, &change.text.text())
+                (at, change.text, change.text.text())
             }
-            _ => Ok(()),
-        }
+            _ => return Ok(None),
+        };
+        draft.append(at, &added)?;
+        Ok(Some(Addition { at, text, padding: Default::default() }))
     }
 
     fn sign(&mut self, at: usize, signature: &str, draft: &mut Draft) -> Result<()> {

@@ -4,15 +4,17 @@ mod chat;
 mod draft;
 mod events;
 mod messages;
-mod preamble;
 mod responses;
+mod stencil;
 mod surrogates;
 
 use super::{Api, Failure, Provenance};
 use crate::protocol::{Delta, ErrorCode, Reply, Result, limits};
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use draft::Draft;
 use events::Events;
+use sse_stream::Sse;
+use stencil::{Addition, Match, Stencil};
 use surrogates::Surrogates;
 
 /// How far a reply has come.
@@ -28,7 +30,11 @@ pub enum Progress {
 /// What one API's JSON means.
 trait Grammar: Send {
     /// Reads one event of a stream.
-    fn event(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure>;
+    fn event<'a>(&mut self, json: &'a str, draft: &mut Draft) -> Result<Option<Addition<'a>>, Failure>;
+    /// Does what the last event's [`Addition`] did, with another text.
+    fn add(&mut self, at: usize, text: &str, draft: &mut Draft) -> Result<()> {
+        draft.append(at, text)
+    }
     /// Reads a whole reply from a server that ignored `stream`.
     fn document(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure>;
     /// Puts into the draft what was held back until the end.
@@ -48,6 +54,7 @@ pub struct Decoder {
     provenance: Provenance,
     framing: Framing,
     events: Events,
+    stencil: Stencil,
     surrogates: Surrogates,
     draft: Draft,
     bytes_read: usize,
@@ -67,6 +74,7 @@ impl Decoder {
             provenance,
             framing: Framing::Unknown,
             events: Events::new(),
+            stencil: Stencil::default(),
             surrogates: Surrogates::default(),
             draft: Draft::default(),
             bytes_read: 0,
@@ -82,24 +90,39 @@ impl Decoder {
         self.bytes_read = self.bytes_read.saturating_add(bytes.len());
         limits::STREAM.check("The model's stream", self.bytes_read)?;
 
-        let mut content = bytes.clone();
+        let mut content = &bytes[..];
         if let Framing::Unknown = self.framing {
             let is_padding = |byte: &u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
             if let Some(start) = bytes.iter().position(|byte| !is_padding(byte)) {
-                content = bytes.slice(start..);
+                content = &bytes[start..];
                 self.framing = if content.starts_with(b"{") { Framing::Document(Vec::new()) } else { Framing::Events };
             }
         }
         if let Framing::Document(document) = &mut self.framing {
             limits::REPLY.check("The model's reply", document.len() + content.len())?;
-            document.extend_from_slice(&content);
+            document.extend_from_slice(content);
             return Ok(());
         }
-        self.events.push(bytes);
-        while !self.draft.closed
-            && let Some(event) = self.events.next()?
-        {
-            self.event(event.event.as_deref().unwrap_or_default(), event.data.as_deref().unwrap_or_default().trim())?;
+        self.read_events(bytes)
+    }
+
+    fn read_events(&mut self, mut bytes: Bytes) -> Result<(), Failure> {
+        while !self.draft.closed {
+            if self.events.is_between()
+                && let Some(Match { at, text, len }) = self.stencil.read(&bytes)
+            {
+                self.grammar.add(at, &text, &mut self.draft)?;
+                bytes.advance(len);
+            } else if bytes.is_empty() {
+                break;
+            } else {
+                self.events.push_some(&mut bytes);
+                while !self.draft.closed
+                    && let Some(Sse { event, data, .. }) = self.events.next()?
+                {
+                    self.event(event.as_deref().unwrap_or_default(), data.as_deref().unwrap_or_default().trim())?;
+                }
+            }
         }
         Ok(())
     }
@@ -112,7 +135,12 @@ impl Decoder {
         if data == "[DONE]" {
             self.draft.closed = true;
         } else if data.starts_with('{') {
-            self.grammar.event(&self.surrogates.mend(data), &mut self.draft)?;
+            let json = self.surrogates.mend(data);
+            match self.grammar.event(&json, &mut self.draft)? {
+                // Mending depends on the events before, so it would not always give these bytes.
+                Some(addition) if json == data => self.stencil.learn(name, &json, &addition),
+                _ => self.stencil.forget(),
+            }
         } else if matches!(name, "" | "message") && !matches!(data, "" | "null") {
             // Skipping it might lose a part of the answer. Under a name of its own it is an unknown event.
             let message = "The model server sent an event that is not a JSON object. Check any proxy on the way.";

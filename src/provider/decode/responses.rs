@@ -3,6 +3,7 @@
 use super::{
     Grammar,
     draft::{Draft, Kind, gave_up},
+    stencil::Addition,
 };
 use crate::{
     protocol::{Ending, ErrorCode, Result},
@@ -15,7 +16,7 @@ use serde_json::json;
 use std::mem::take;
 
 fields! {
-    Event { r#type, output_index, delta, item, response, error }
+    Event { r#type, output_index, delta, item, response, error, sequence_number, obfuscation }
     Response { status, model, usage, output, error, incomplete_details }
     Incomplete { reason }
     Item { r#type, content, summary, encrypted_content, call_id, name, arguments }
@@ -38,19 +39,22 @@ struct ShownCall {
 }
 
 impl Grammar for Responses {
-    fn event(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure> {
+    fn event<'a>(&mut self, json: &'a str, draft: &mut Draft) -> Result<Option<Addition<'a>>, Failure> {
         let event: Event = parse(json)?;
         let output_index = event.output_index.number();
+        let mut added_to = None;
         match &*event.r#type.text() {
-            "response.output_text.delta" | "response.refusal.delta" => self.show(Kind::Text, &event.delta.text())?,
+            "response.output_text.delta" | "response.refusal.delta" => {
+                self.show(Kind::Text, &event.delta.text())?;
+                added_to = self.text;
+            }
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
                 self.show(Kind::Thinking, &event.delta.text())?;
+                added_to = self.thinking;
             }
             "response.function_call_arguments.delta" => {
-                if let Some(call) = self.open_call_at(output_index) {
-                    let at = call.at;
-                    self.shown.append(at, &event.delta.text())?;
-                }
+                added_to = self.open_call_at(output_index).map(|call| call.at);
+                added_to.map_or(Ok(()), |at| self.shown.append(at, &event.delta.text()))?;
             }
             "response.output_item.added" => {
                 let item: Item = event.item.object()?;
@@ -70,7 +74,12 @@ impl Grammar for Responses {
             _ => {}
         }
         self.hand_over(draft);
-        Ok(())
+        let padding = [event.sequence_number, event.obfuscation];
+        Ok(added_to.map(|at| Addition { at, text: event.delta, padding }))
+    }
+
+    fn add(&mut self, at: usize, text: &str, draft: &mut Draft) -> Result<()> {
+        self.shown.append(at, text).map(|()| self.hand_over(draft))
     }
 
     fn document(&mut self, json: &str, draft: &mut Draft) -> Result<(), Failure> {

@@ -14,6 +14,38 @@ static BODIES: LazyLock<Vec<(Api, Vec<u8>)>> = LazyLock::new(|| {
     cases::load().into_iter().flat_map(bodies).filter(|(_, bytes)| !bytes.is_empty()).collect()
 });
 
+/// Events of all three APIs, each of which passes over the others'.
+const SHAPES: &[&str] = &[
+    r#"{"choices":[{"delta":{"content":TEXT}}],"obfuscation":PAD}"#,
+    r#"{"choices":[{"delta":{"content":TEXT,"reasoning":"r"}}]}"#,
+    r#"{"choices":[{"delta":{"content":TEXT,"refusal":PAD}}]}"#,
+    r#"{"choices":[{"delta":{"reasoning_content":TEXT,"reasoning":"r"}}]}"#,
+    r#"{"choices":[{"delta":{"reasoning":TEXT,"reasoning_details":[{"type":"x"}]}}]}"#,
+    r#"{"choices":[{"message":{"content":TEXT}}]}"#,
+    r#"{"choices":[{"delta":{"reasoning_details":[{"type":"x"}]}},{"delta":{"content":TEXT}}]}"#,
+    r#"{"choices":[{"delta":{"content":TEXT}}],"usage":{"completion_tokens":PAD}}"#,
+    r#"{"choices":[{"delta":{"tool_calls":[{"index":0,"function":{"arguments":TEXT}}]}}]}"#,
+    r#"{"choices":[{"delta":{"tool_calls":[{"function":{"name":"f","arguments":TEXT}}]}}]}"#,
+    r#"{"choices":[{"delta":{"content":TEXT,"tool_calls":[{"id":"c"}]}}]}"#,
+    r#"{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":TEXT} }"#,
+    r#"{"type":"content_block_delta","index":1,"delta":{"type":"text_delta","text":TEXT}}"#,
+    r#"{"type":"content_block_delta","index":1,"delta":{"type":"input_json_delta","partial_json":TEXT}}"#,
+    r#"{"type":"response.output_text.delta","sequence_number":PAD,"delta":TEXT}"#,
+    r#"{"type":"response.function_call_arguments.delta","delta":TEXT,"obfuscation":PAD}"#,
+];
+const TEXTS: &[&str] = &[
+    r#""a""#,
+    r#""é b""#,
+    r#""{\"v\":1}""#,
+    r#""{\"v\":2}""#,
+    r#""""#,
+    r#""\ud83d\ude00""#,
+    r#""x\ud83d""#,
+    r#""\ude00""#,
+    "null",
+];
+const PADS: &[&str] = &["1", "20", r#""""#, r#""Zq""#, "null"];
+
 fn split<'a>(bytes: &'a [u8], cuts: &[Index]) -> Vec<&'a [u8]> {
     let mut edges: Vec<usize> = cuts.iter().map(|cut| cut.index(bytes.len() + 1)).chain([0, bytes.len()]).collect();
     edges.sort_unstable();
@@ -94,6 +126,27 @@ proptest! {
         let (api, mut bytes) = case.get(&BODIES).clone();
         damage.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
         assert_eq!(decode(api, split(&bytes, &cuts)), decode(api, [&bytes[..]]));
+    }
+
+    /// Read byte by byte, every event is parsed.
+    #[test]
+    fn events_that_repeat_but_for_their_text_decode_as_if_each_were_parsed(
+        shapes in vec((select(SHAPES), vec((select(TEXTS), select(PADS)), 1..5)), 1..5),
+        damage in vec((any::<Index>(), select(&b"\"\\{}, 0\n\xff"[..])), 0..2),
+    ) {
+        for api in APIS {
+            let opening = stream(api, &[], &[vec![]]);
+            let opened = if api == Api::Responses { 2 } else { opening.len() - 1 };
+            let mut bytes = sse(&opening[..opened]);
+            for (shape, fillings) in &shapes {
+                for (text, pad) in fillings {
+                    bytes.extend(format!("data: {}\n\n", shape.replace("TEXT", text).replace("PAD", pad)).bytes());
+                }
+            }
+            bytes.extend(sse(&opening[opened..]));
+            damage.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
+            assert_eq!(decode(api, [&bytes[..]]), decode(api, bytes.chunks(1)));
+        }
     }
 
     #[test]
