@@ -40,21 +40,24 @@ fn settings(target: Target, request: &ModelRequest) -> Dict {
     let options = &request.options;
     // OpenAI's reasoning models refuse the old name, and many other servers ignore the new one.
     let max_tokens = if target.is_openai() { "max_completion_tokens" } else { "max_tokens" };
-    let ours = json!({
-        "model": request.model,
-        "stream": true,
-        "stream_options": { "include_usage": true },
-        "temperature": options.temperature,
-        "top_p": options.top_p,
-        max_tokens: options.max_tokens,
-        "stop": stop_sequences(request),
-        "reasoning_effort": options.reasoning_effort,
-        "tool_choice": tool_choice(request).map(|choice| match choice {
-            ToolChoice::Named { name } => json!({ "type": "function", "function": { "name": name } }),
-            mode => json!(mode),
-        }),
-        "response_format": response_format(target, request),
-    });
+    let ours = [
+        ("model", json!(request.model)),
+        ("stream", json!(true)),
+        ("stream_options", json!({ "include_usage": true })),
+        ("temperature", json!(options.temperature)),
+        ("top_p", json!(options.top_p)),
+        (max_tokens, json!(options.max_tokens)),
+        ("stop", json!(stop_sequences(request))),
+        ("reasoning_effort", json!(options.reasoning_effort)),
+        (
+            "tool_choice",
+            json!(tool_choice(request).map(|choice| match choice {
+                ToolChoice::Named { name } => json!({ "type": "function", "function": { "name": name } }),
+                mode => json!(mode),
+            })),
+        ),
+        ("response_format", json!(response_format(target, request))),
+    ];
     super::settings(ours, request)
 }
 

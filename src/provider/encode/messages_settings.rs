@@ -31,21 +31,24 @@ pub fn settings(target: Target, request: &ModelRequest, turn_may_think: bool) ->
     let output_config: Dict = output_config.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
 
     let samples = thinking.is_none() && version < REFUSES_SAMPLING;
-    let ours = json!({
-        "model": request.model,
-        "stream": true,
-        "max_tokens": max_tokens,
-        "temperature": options.temperature.filter(|_| samples),
-        "top_p": options.top_p.filter(|_| samples),
-        "stop_sequences": stop_sequences(request),
-        "tool_choice": choice.map(|choice| match choice {
-            ToolChoice::Named { name } => json!({ "type": "tool", "name": name }),
-            ToolChoice::Required => json!({ "type": "any" }),
-            mode => json!({ "type": mode }),
-        }),
-        "thinking": thinking,
-        "output_config": Some(output_config).filter(|config| !config.is_empty()),
-    });
+    let ours = [
+        ("model", json!(request.model)),
+        ("stream", json!(true)),
+        ("max_tokens", json!(max_tokens)),
+        ("temperature", json!(options.temperature.filter(|_| samples))),
+        ("top_p", json!(options.top_p.filter(|_| samples))),
+        ("stop_sequences", json!(stop_sequences(request))),
+        (
+            "tool_choice",
+            json!(choice.map(|choice| match choice {
+                ToolChoice::Named { name } => json!({ "type": "tool", "name": name }),
+                ToolChoice::Required => json!({ "type": "any" }),
+                mode => json!({ "type": mode }),
+            })),
+        ),
+        ("thinking", json!(thinking)),
+        ("output_config", json!(Some(output_config).filter(|config| !config.is_empty()))),
+    ];
     let mut settings = super::settings(ours, request);
 
     // Thinking is refused beside a forced tool, and on a budget also in a turn that began without it.

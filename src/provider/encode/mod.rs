@@ -42,9 +42,9 @@ pub fn content_bytes(request: &ModelRequest) -> usize {
 }
 
 /// The small fields of a body: ours that are not null, with `extraBody` laid over them.
-fn settings(ours: Value, request: &ModelRequest) -> Dict {
-    let Value::Object(mut settings) = ours else { return Dict::new() };
-    settings.retain(|_, value| !value.is_null());
+fn settings(ours: impl IntoIterator<Item = (&'static str, Value)>, request: &ModelRequest) -> Dict {
+    let given = ours.into_iter().filter(|(_, value)| !value.is_null());
+    let mut settings: Dict = given.map(|(key, value)| (key.to_owned(), value)).collect();
     for (key, value) in request.options.extra_body.iter().flatten() {
         match (settings.get_mut(key), value) {
             (Some(_), Value::Null) => drop(settings.shift_remove(key)),

@@ -54,22 +54,25 @@ fn settings(target: Target, request: &ModelRequest) -> Dict {
         format.insert("type".to_owned(), "json_schema".into());
         json!({ "format": format })
     });
-    let ours = json!({
-        "model": request.model,
-        "instructions": system_prompt(request),
-        "stream": true,
-        "store": false,
-        "include": (!never_reasons).then_some(["reasoning.encrypted_content"]),
-        "temperature": options.temperature,
-        "top_p": options.top_p,
-        "max_output_tokens": options.max_tokens,
-        "reasoning": options.reasoning_effort.as_ref().map(|effort| json!({ "effort": effort })),
-        "tool_choice": tool_choice(request).map(|choice| match choice {
-            ToolChoice::Named { name } => json!({ "type": "function", "name": name }),
-            mode => json!(mode),
-        }),
-        "text": text,
-    });
+    let ours = [
+        ("model", json!(request.model)),
+        ("instructions", json!(system_prompt(request))),
+        ("stream", json!(true)),
+        ("store", json!(false)),
+        ("include", json!((!never_reasons).then_some(["reasoning.encrypted_content"]))),
+        ("temperature", json!(options.temperature)),
+        ("top_p", json!(options.top_p)),
+        ("max_output_tokens", json!(options.max_tokens)),
+        ("reasoning", json!(options.reasoning_effort.as_ref().map(|effort| json!({ "effort": effort })))),
+        (
+            "tool_choice",
+            json!(tool_choice(request).map(|choice| match choice {
+                ToolChoice::Named { name } => json!({ "type": "function", "name": name }),
+                mode => json!(mode),
+            })),
+        ),
+        ("text", json!(text)),
+    ];
     super::settings(ours, request)
 }
 
