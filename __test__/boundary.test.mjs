@@ -117,6 +117,28 @@ test('a lone token after the first is not left waiting for company', async (t) =
   assert.equal((await run.result).partialAnswer, '01234')
 })
 
+test('tokens and results cross as they are, whatever their length and however they look', async (t) => {
+  const texts = [
+    '\n',
+    '@1\nt',
+    'a\r\u2028',
+    '"\\',
+    '\0',
+    '\ufeff',
+    '😀é',
+    '123456789012',
+    '1234567890123',
+    'x\n'.repeat(9),
+  ]
+  const { llm } = await startModel(t, [uses(...texts.map((text) => ['echo', { text }])), says(...texts)])
+  const agent = new Agent({ llm, tools: [anyTool('echo', ({ text }) => text)] })
+  const [tokens, results] = [[], []]
+  agent.on('agent.token', ({ data }) => tokens.push(data))
+  agent.on('agent.tool_result', ({ result }) => results.push(result))
+  await agent.run('go')
+  assert.deepEqual({ tokens, results }, { tokens: texts, results: texts })
+})
+
 test('a lone surrogate is mended wherever it comes in, and whole characters are left alone', async (t) => {
   const [broken, mended] = ['😀\ud83d \\ud83d \ude00', '😀\ufffd \\ud83d \ufffd']
   const { llm, requests } = await startModel(t, [uses(['give'], ['fail'], ['ask']), 'ok'])

@@ -122,6 +122,23 @@ test('hooks run one after another, with `this` kept, and the run waits for them'
   assert.equal(log.join(' '), '+a -a +b -b +c -c tool +a -a +b -b +c -c')
 })
 
+test('onPreActing waits for the observers of its reply, and is not called if one of them cancels', async () => {
+  for (const cancels of [false, true]) {
+    const log = []
+    const hooks = {
+      async onLLMEnd(_, { agent, sessionId }) {
+        await turn()
+        log.push('onLLMEnd')
+        if (cancels) agent.cancel(sessionId)
+      },
+      onPreActing: () => void log.push('onPreActing'),
+    }
+    const agent = new Agent({ llm: toolThenAnswer(), hooks, tools: [anyTool('noop', () => void log.push('noop'))] })
+    assert.equal((await agent.run('go')).status, cancels ? 'interrupted' : 'succeeded')
+    assert.deepEqual(log, cancels ? ['onLLMEnd'] : ['onLLMEnd', 'onPreActing', 'noop', 'onLLMEnd'])
+  }
+})
+
 test('the request waits for onLLMStart', async () => {
   const llm = scripted(['ok'])
   let sent

@@ -34,17 +34,29 @@ impl Hold {
     }
 
     pub async fn append(&self, commit: Commit) -> Result<()> {
+        self.stored(self.keeper.store.append(self.encode(commit)).await?)
+    }
+
+    /// As `append`, for a caller whose thread has nothing else to do.
+    pub async fn append_alone(&self, commit: Commit) -> Result<()> {
+        self.stored(self.keeper.store.append_alone(self.encode(commit)).await?)
+    }
+
+    fn encode(&self, commit: Commit) -> Append {
         let Commit { expected_seq, records, status, waits, durable } = commit;
         let stored = |wait: &Wait| StoredWait { id: wait.id.clone(), since: wait.since, data: to_json(wait) };
-        let append = Append {
+        Append {
             lease: self.lease.clone(),
             expected_seq,
             records: records.iter().map(Record::encode).collect(),
             status,
             waits: waits.map(|waits| waits.iter().map(stored).collect()),
             durable,
-        };
-        if !self.keeper.store.append(append).await? {
+        }
+    }
+
+    fn stored(&self, is_accepted: bool) -> Result<()> {
+        if !is_accepted {
             return Err(superseded(&self.lease.session_id));
         }
         self.keeper.watchers.wake(&self.lease.session_id);

@@ -1,6 +1,7 @@
 //! What one Node environment shares: a runtime thread, the connection pools and the outbox.
 
-use super::outbox::{Outbox, Parcel, Target};
+use super::outbox::Outbox;
+use super::parcel::{Parcel, Target};
 use super::{contained, lock};
 use crate::protocol::{ErrorCode, Result, to_json};
 use crate::provider::Http;
@@ -22,6 +23,8 @@ pub struct Host {
     pub outbox: Arc<Outbox>,
     pub bridge: Arc<Bridge>,
     pub(super) http: Http,
+    /// Each run that holds its session has a clone.
+    pub(super) at_work: Arc<()>,
     worker: Mutex<Option<Worker>>,
 }
 
@@ -38,10 +41,10 @@ impl Host {
         let for_bridge = outbox.clone();
         let bridge = Arc::new(Bridge::new(move |request| {
             let mut parcel = Parcel::to(BRIDGE);
-            parcel.add(request);
+            parcel.add_value(request);
             for_bridge.send(&mut parcel);
         }));
-        Self { outbox, bridge, http: Http::default(), worker: Mutex::default() }
+        Self { outbox, bridge, http: Http::default(), at_work: Arc::default(), worker: Mutex::default() }
     }
 
     pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> Result<AbortHandle> {

@@ -8,6 +8,7 @@ mod keeper;
 mod mailbox;
 mod model_call;
 mod outbox;
+mod parcel;
 mod run;
 mod sessions;
 mod watch;
@@ -15,7 +16,7 @@ mod watch;
 pub use follow::{Follower, TrajectoryPage};
 pub use host::Host;
 pub use keeper::Keeper;
-pub use outbox::Target;
+pub use parcel::Target;
 pub use run::{Equipment, RunHandle};
 pub use sessions::{SessionDetails, SessionOp, WaitPage};
 

@@ -1,68 +1,21 @@
 //! The one ordered queue to JavaScript. It rings a bell, and JavaScript takes as much as it wants to do at once.
 
 use super::lock;
-use serde::Serialize;
+use super::parcel::Parcel;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::{Instant, sleep_until};
 
-/// How long tokens after the first, and bookkeeping, may wait for company.
-const TOKEN_WAIT: Duration = Duration::from_millis(4);
 /// About how much JavaScript is given for one turn of its event loop.
 const BATCH_BYTES: usize = 32 << 10;
-/// The most that an empty parcel keeps for its next use.
-const KEPT_BYTES: usize = 2 << 10;
 
-/// Names a run, a job or the store bridge in JavaScript.
-pub type Target = u32;
-
-/// Items for one target. Sending empties it, so it can be used again.
-pub struct Parcel {
-    target: Target,
-    /// As JSON, each after a comma.
-    items: Vec<u8>,
-    /// Given back once JavaScript has taken the parcel, which lets the run's sockets be read again.
-    pub room: Vec<OwnedSemaphorePermit>,
-}
-
-impl Parcel {
-    pub fn to(target: Target) -> Self {
-        Self { target, items: Vec::new(), room: Vec::new() }
-    }
-
-    pub fn add(&mut self, item: &impl Serialize) {
-        self.items.push(b',');
-        drop(serde_json::to_writer(&mut self.items, item));
-    }
-
-    pub fn add_json(&mut self, parts: &[&str]) {
-        self.items.push(b',');
-        parts.iter().for_each(|part| self.items.extend_from_slice(part.as_bytes()));
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.items.is_empty()
-    }
-}
-
-/// Parcels that JavaScript takes together, as the JSON `[[target, item, ...], ...]` without its last bracket.
+/// Parcels that JavaScript takes together.
 #[derive(Default)]
 struct Batch {
-    json: Vec<u8>,
+    lines: Vec<u8>,
     room: Vec<OwnedSemaphorePermit>,
-}
-
-impl Batch {
-    fn add(&mut self, parcel: &mut Parcel) {
-        self.json.reserve(parcel.items.len() + ",[4294967295]]".len());
-        self.json.extend_from_slice(if self.json.is_empty() { b"[[" } else { b",[" });
-        drop(serde_json::to_writer(&mut self.json, &parcel.target));
-        self.json.append(&mut parcel.items);
-        self.json.push(b']');
-        self.room.append(&mut parcel.room);
-        parcel.items.shrink_to(KEPT_BYTES);
-    }
 }
 
 pub struct Outbox {
@@ -75,15 +28,20 @@ struct State {
     queue: VecDeque<Batch>,
     /// JavaScript has been rung, and has not found the queue empty since.
     is_rung: bool,
-    has_timer: bool,
+    /// When the bell must ring for what is waiting.
+    due: Option<Instant>,
+    /// The earliest timer. It is left to run out when the bell rings sooner, since most waits end that way.
+    timer: Option<Instant>,
 }
 
 impl State {
     fn add(&mut self, parcel: &mut Parcel) {
-        match self.queue.back_mut() {
-            Some(last) if last.json.len() < BATCH_BYTES => last.add(parcel),
-            _ => self.queue.push_back_mut(Batch::default()).add(parcel),
-        }
+        let batch = match self.queue.back_mut() {
+            Some(last) if last.lines.len() < BATCH_BYTES => last,
+            _ => self.queue.push_back_mut(Batch::default()),
+        };
+        parcel.empty_into(&mut batch.lines);
+        batch.room.append(&mut parcel.room);
     }
 }
 
@@ -97,34 +55,49 @@ impl Outbox {
         self.ring();
     }
 
-    /// As `send`, but the bell may wait a little.
-    pub fn send_soon(self: &Arc<Self>, parcel: &mut Parcel) {
+    /// As `send`, but the bell may wait that long for something else to ring for.
+    pub fn send_within(self: &Arc<Self>, wait: Duration, parcel: &mut Parcel) {
         let mut state = lock(&self.state);
         state.add(parcel);
-        if !state.is_rung && !std::mem::replace(&mut state.has_timer, true) {
-            let outbox = self.clone();
-            tokio::spawn(async move {
-                tokio::time::sleep(TOKEN_WAIT).await;
-                lock(&outbox.state).has_timer = false;
-                outbox.ring();
-            });
+        if !state.is_rung {
+            let due = Instant::now() + wait;
+            state.due = Some(state.due.map_or(due, |earlier| earlier.min(due)));
+            self.set_timer(&mut state);
+        }
+    }
+
+    fn set_timer(self: &Arc<Self>, state: &mut State) {
+        if let Some(at) = state.due.filter(|due| state.timer.is_none_or(|timer| *due < timer)) {
+            state.timer = Some(at);
+            tokio::spawn(self.clone().ring_if_due(at));
+        }
+    }
+
+    async fn ring_if_due(self: Arc<Self>, at: Instant) {
+        sleep_until(at).await;
+        let mut state = lock(&self.state);
+        state.timer.take_if(|timer| *timer == at);
+        if state.due.is_some_and(|due| due <= at) {
+            drop(state);
+            self.ring();
+        } else {
+            self.set_timer(&mut state);
         }
     }
 
     fn ring(&self) {
         let mut state = lock(&self.state);
+        state.due = None;
         if !state.queue.is_empty() && !std::mem::replace(&mut state.is_rung, true) {
             drop(state);
             (self.bell)();
         }
     }
 
-    /// The oldest parcels, as a JSON array.
+    /// The lines of the oldest parcels.
     pub fn take(&self) -> String {
         let batch = lock(&self.state).queue.pop_front();
-        let Some(Batch { mut json, .. }) = batch else { return "[]".into() };
-        json.push(b']');
-        String::from_utf8(json).unwrap_or_default()
+        batch.and_then(|batch| String::from_utf8(batch.lines).ok()).unwrap_or_default()
     }
 
     /// True if nothing is left, and the bell will ring for what comes next. Otherwise take again.

@@ -3,7 +3,7 @@
 use super::hold::{Hold, superseded};
 use super::mailbox::{Mail, Receiver, Sender};
 use super::model_call::{ModelCall, TOKEN_ROOM};
-use super::outbox::{Parcel, Target};
+use super::parcel::{Parcel, Target};
 use super::watch::Watch;
 use super::{Host, Keeper, contained, lock};
 use crate::log::Session;
@@ -21,6 +21,9 @@ use uuid::Uuid;
 /// How many inputs may share one commit.
 const MOST_AT_ONCE: usize = 64;
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
+/// How long tokens after the first, and bookkeeping, may wait for company.
+const TOKEN_WAIT: Duration = Duration::from_millis(4);
+const BOOKKEEPING_WAIT: Duration = Duration::from_millis(25);
 
 /// What a run works with.
 pub struct Equipment {
@@ -51,6 +54,7 @@ impl RunHandle {
             keeper: keeper.clone(),
             session_id: start.session_id.clone(),
             hold: None,
+            at_work: None,
             mail: mail.clone(),
             inbox,
             is_sealed: is_sealed.clone(),
@@ -94,7 +98,7 @@ enum Urgency {
 impl Urgency {
     fn of(effect: &Effect) -> Self {
         match effect {
-            Effect::Notify(_, Notice::Delta(_)) => Self::Deltas,
+            Effect::Show(..) => Self::Deltas,
             Effect::Notify(_, Notice::Persisted { .. } | Notice::Iteration { .. }) => Self::Bookkeeping,
             Effect::Notify(..) => Self::Now,
             _ => Self::Bookkeeping,
@@ -108,6 +112,7 @@ struct Driver {
     session_id: String,
     /// Absent while parked.
     hold: Option<Hold>,
+    at_work: Option<Arc<()>>,
     mail: Sender,
     inbox: Receiver,
     is_sealed: Arc<Mutex<bool>>,
@@ -132,7 +137,7 @@ impl Driver {
         };
         self.inbox.close();
         self.free().await;
-        self.parcel.add(&(ROOT, Notice::Done { caller: None, outcome }));
+        self.parcel.add_notice(ROOT, &Notice::Done { caller: None, outcome });
         self.flush(Urgency::Now);
     }
 
@@ -154,7 +159,8 @@ impl Driver {
     async fn drive(&mut self, machine: &mut Machine) -> Result<Outcome> {
         loop {
             if let Some(commit) = machine.poll_commit() {
-                self.hold.as_ref().ok_or_else(|| superseded(&self.session_id))?.append(commit).await?;
+                let hold = self.hold.as_ref().ok_or_else(|| superseded(&self.session_id))?;
+                if self.is_alone() { hold.append_alone(commit).await? } else { hold.append(commit).await? }
             }
             let (mut parks, mut urgency) = (None, Urgency::Bookkeeping);
             for effect in machine.poll_effects() {
@@ -181,15 +187,15 @@ impl Driver {
         }
     }
 
+    /// No other run, and no stream of this one, needs the thread.
+    fn is_alone(&self) -> bool {
+        self.calls.is_empty() && Arc::strong_count(&self.host.at_work) == 2
+    }
+
     fn perform(&mut self, effect: Effect) {
         match effect {
-            // These are most of what crosses, and JavaScript parses an object far more slowly, so they cross bare.
-            Effect::Notify(ROOT, Notice::Delta(Delta::Token { data })) => self.parcel.add(&data),
-            Effect::Notify(ROOT, Notice::Delta(Delta::ToolCallDelta { index, name, data })) => {
-                self.parcel.add(&(data, name, index));
-            }
-            Effect::Notify(ROOT, Notice::Persisted { seq }) => self.parcel.add(&seq),
-            Effect::Notify(thread, notice) => self.parcel.add(&(thread, notice)),
+            Effect::Show(thread, deltas) => deltas.into_iter().for_each(|delta| self.parcel.add_delta(thread, delta)),
+            Effect::Notify(thread, notice) => self.parcel.add_notice(thread, &notice),
             Effect::CallModel { op, provider, request, api_key } => {
                 let call = ModelCall { op, mail: self.mail.clone(), room: self.room.clone(), unbooked: 0 };
                 let Some(endpoint) = self.endpoints.get(&provider).cloned() else {
@@ -247,7 +253,8 @@ impl Driver {
         }
         let was_streaming = std::mem::replace(&mut self.is_streaming, urgency == Urgency::Deltas);
         match (urgency, was_streaming) {
-            (Urgency::Bookkeeping, _) | (Urgency::Deltas, true) => self.host.outbox.send_soon(&mut self.parcel),
+            (Urgency::Bookkeeping, _) => self.host.outbox.send_within(BOOKKEEPING_WAIT, &mut self.parcel),
+            (Urgency::Deltas, true) => self.host.outbox.send_within(TOKEN_WAIT, &mut self.parcel),
             _ => self.host.outbox.send(&mut self.parcel),
         }
     }
@@ -255,7 +262,7 @@ impl Driver {
     /// Frees the session, and takes it again for the next input. Gives an outcome if it was cancelled meanwhile.
     async fn park(&mut self, machine: &mut Machine, timed: bool) -> Result<Option<Outcome>> {
         self.free().await;
-        self.parcel.add(&(ROOT, Notice::Parked { timed, commands: self.commands }));
+        self.parcel.add_notice(ROOT, &Notice::Parked { timed, commands: self.commands });
         self.flush(Urgency::Now);
 
         let (seq, at) = (machine.session().seq, machine.session().updated_at);
@@ -294,6 +301,7 @@ impl Driver {
 
     /// The number of its records, or `None` if it is busy.
     async fn take_session(&mut self) -> Result<Option<u64>> {
+        self.at_work = Some(self.host.at_work.clone());
         self.hold = Hold::take(&self.keeper, &self.session_id, Some(self.mail.clone())).await?;
         Ok(self.hold.as_ref().map(|hold| hold.seq))
     }
@@ -303,6 +311,7 @@ impl Driver {
         if let Some(hold) = self.hold.take() {
             hold.release().await;
         }
+        self.at_work = None;
     }
 }
 

@@ -142,7 +142,7 @@ pub enum Answer {
     Invalid(String),
     Decision(Dict),
     Output(ToolOutput),
-    /// The run was cancelled before the tool was entered.
+    /// The run was cancelled before the tool or the hook was entered.
     NotRun,
     Steering(Box<Steering>),
     Reply(CustomReply),

@@ -28,7 +28,8 @@ impl Machine {
                 && has_turn
                 && self.may_start_calls(thread)
                 && self.calls_at_work(thread) < MOST_AT_ONCE
-                && *observers_settled.get_or_insert_with(|| self.observers_settled(thread))
+                && (self.begins_with_hook(thread, &call_id, tool.as_deref())
+                    || *observers_settled.get_or_insert_with(|| self.observers_settled(thread)))
             {
                 self.begin_call(thread, &call_id, tool);
             }
@@ -41,6 +42,13 @@ impl Machine {
 
     pub(super) fn may_start_calls(&self, thread: ThreadId) -> bool {
         self.stop.is_none() && self.session[thread].review.is_none()
+    }
+
+    /// JavaScript begins onPreActing only once the observers have settled, so it need not be asked whether they have.
+    fn begins_with_hook(&self, thread: ThreadId, call_id: &str, tool: Option<&Tool>) -> bool {
+        self.has_hook(thread, Hook::OnPreActing)
+            && tool.is_some_and(|tool| matches!(tool.kind, ToolKind::User { .. }))
+            && self.session[thread].call(call_id).is_some_and(|call| call.stage == Stage::New)
     }
 
     fn calls_at_work(&self, thread: ThreadId) -> usize {

@@ -4,7 +4,7 @@ use super::op::{Op, Task};
 use super::{Kit, Tool};
 use crate::log::{Mirror, Phase, Session};
 use crate::protocol::*;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use uuid::Uuid;
 
@@ -23,6 +23,8 @@ pub enum Input {
 #[derive(Debug)]
 pub enum Effect {
     Notify(ThreadId, Notice),
+    /// A `Notice::Delta` for each.
+    Show(ThreadId, Vec<Delta>),
     CallModel {
         op: OpId,
         provider: Handle,
@@ -116,7 +118,7 @@ pub struct Machine {
     pub(super) observed: u64,
     pub(super) settled: u64,
     pub(super) effects: Vec<Effect>,
-    pub(super) views: HashMap<ThreadId, View>,
+    pub(super) views: BTreeMap<ThreadId, View>,
     is_at_rest: bool,
     records: Vec<Record>,
     seed: Uuid,
@@ -143,7 +145,7 @@ impl Machine {
             observed: 0,
             settled: 0,
             effects: Vec::new(),
-            views: HashMap::new(),
+            views: BTreeMap::new(),
             is_at_rest: false,
             records: Vec::new(),
             seed,

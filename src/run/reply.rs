@@ -1,6 +1,7 @@
 //! From a model's first token to its reply being stored.
 
 use super::Machine;
+use super::machine::Effect;
 use super::op::{Op, Task};
 use super::reasoning::Attempt;
 use crate::protocol::*;
@@ -41,11 +42,13 @@ impl Machine {
     }
 
     fn show(&mut self, thread: ThreadId, deltas: Vec<Delta>) {
-        for delta in deltas {
-            if let (ROOT, Delta::Token { data }) = (thread, &delta) {
+        for delta in &deltas {
+            if let (ROOT, Delta::Token { data }) = (thread, delta) {
                 self.partial_answer.push_str(data);
             }
-            self.notify(thread, Notice::Delta(delta));
+        }
+        if !deltas.is_empty() {
+            self.effects.push(Effect::Show(thread, deltas));
         }
     }
 

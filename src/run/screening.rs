@@ -103,6 +103,7 @@ impl Machine {
 
     pub(super) fn screen_answered(&mut self, thread: ThreadId, mut it: Screening, answer: Answer) {
         it.check = match (it.check, answer) {
+            (_, Answer::NotRun) => return,
             (_, Answer::Invalid(faults)) => return self.refuse_args(thread, it, &faults),
             (Check::Hooks, answer) => {
                 let Steering { changed_by, system, args, deny, result, require_approval, .. } = steering_of(answer);

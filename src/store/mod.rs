@@ -36,6 +36,11 @@ pub trait Store: Send + Sync {
     /// All or nothing. False, with nothing written, unless the lease holds and `expected_seq` is the log's end.
     fn append(&self, append: Append) -> Stored<'_, bool>;
 
+    /// As `append`, for a caller whose thread has nothing else to do, and so may be kept while the disk works.
+    fn append_alone(&self, append: Append) -> Stored<'_, bool> {
+        self.append(append)
+    }
+
     /// The session, with its records past the first `after`.
     fn read(&self, session_id: String, after: u64) -> Stored<'_, Option<StoredSession>>;
 

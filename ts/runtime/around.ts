@@ -5,8 +5,8 @@ import type { Thread } from './thread.js'
 
 /** `work` runs exactly once, and its outcome is passed on, whatever the hooks do. */
 export function aroundCall<T>(thread: Thread, call: ToolCall | undefined, ctx: HookContext, work: () => T): T {
+  if (!thread.origin && !thread.hasHook('aroundCall')) return work()
   const hooks = wrappersOf(thread)
-  if (hooks.length === 0) return work()
   const shown = call && structuredClone(call)
   const wrap = (inner: () => T, hook: AgentHooks) => (): T => {
     let outcome: { value: T } | { thrown: unknown } | undefined

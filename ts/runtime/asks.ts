@@ -18,10 +18,11 @@ import { validate } from '../schema.js'
 import { isThenable } from './bus.js'
 import { chat, modelThrew } from './custom-chat.js'
 import { LazySignal } from './lazy-signal.js'
+import type { LiveRun } from './live-run.js'
 import type { Scope } from './scope.js'
 import { HookThrew, steer } from './steering.js'
 import type { Thread } from './thread.js'
-import { checkArgs, execute, needsApproval } from './tool-calls.js'
+import { checkArgs, execute, needsApproval, type PlainResult } from './tool-calls.js'
 
 /** The asks that run user code. */
 type Call = Exclude<Ask, { type: 'sync' }>
@@ -52,11 +53,12 @@ export class Op {
   }
 
   get isWanted(): boolean {
-    return !this.stop.reason && !(this.ask.type === 'execute' && this.thread.run.isCancelled)
+    const isOfTool = this.ask.type === 'execute' || this.ask.type === 'pre_acting'
+    return !this.stop.reason && !(isOfTool && this.thread.run.isCancelled)
   }
 }
 
-const HANDLERS: { [T in Call['type']]: (ask: AskOf<T>, op: Op) => Maybe<Answer> } = {
+const HANDLERS: { [T in Call['type']]: (ask: AskOf<T>, op: Op) => Maybe<Answer | PlainResult> } = {
   prompt,
   input: ({ messages }, op) => steer(op, 'onInput', (draft) => new InputEvent(draft, messages)),
   pre_reasoning: (ask, op) =>
@@ -86,7 +88,7 @@ const CULPRITS: Partial<Record<Ask['type'], string>> = {
 export function takeAsk(thread: Thread, id: number, ask: Ask): void {
   const { run } = thread
   if (ask.type === 'sync') {
-    run.lane.push(() => void run.send({ answer: { id, answer: 'ok' } }))
+    takeSync(run, id)
     return
   }
   const op = new Op(thread, id, ask)
@@ -95,13 +97,16 @@ export function takeAsk(thread: Thread, id: number, ask: Ask): void {
   run.lane.push(() => void begin(op))
 }
 
+export function takeSync(run: LiveRun, id: number): void {
+  run.lane.push(() => void run.answer(id))
+}
+
 function announceStart({ call }: AskOf<'execute'>, op: Op): void {
   const { thread } = op
-  const hooks = thread.hooksFor('onToolStart')
-  if (hooks.length === 0) return
+  if (!thread.hasHook('onToolStart')) return
   // The tool may change its own arguments.
   const args = [call.name, deepFreeze(JSON.parse(JSON.stringify(call.args))), call.id, thread.observerContext]
-  for (const hook of hooks) {
+  for (const hook of thread.hooksFor('onToolStart')) {
     thread.run.lane.push(() => (op.isWanted ? thread.callObserver(hook, 'onToolStart', args) : undefined))
   }
 }
@@ -125,11 +130,13 @@ function threw({ thread, id, ask }: Op, thrown: unknown): Answer {
   return { threw: `${culprit ?? 'User code'} threw${isFilter ? ". See this error's cause." : `: ${describe(cause)}`}` }
 }
 
-function finish(op: Op, answer: Answer): void {
+function finish(op: Op, answer: Answer | PlainResult): void {
   const { run } = op.thread
   run.ops.delete(op.id)
   try {
-    run.send({ answer: { id: op.id, answer } }, op.ask.type === 'execute' ? "The tool's result" : 'What it gave')
+    if (answer === 'ok') run.answer(op.id)
+    else if (answer !== 'notRun' && 'plain' in answer) run.answer(op.id, answer.plain)
+    else run.send({ answer: { id: op.id, answer } }, op.ask.type === 'execute' ? "The tool's result" : 'What it gave')
   } catch (refusal) {
     const answerOf = op.ask.type === 'chat' ? modelThrew : threw
     run.send({ answer: { id: op.id, answer: answerOf(op, refusal) } })

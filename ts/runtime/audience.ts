@@ -7,10 +7,11 @@ import type { Buffered } from './buffers.js'
 import type { Caller } from './caller.js'
 import type { LiveRun } from './live-run.js'
 
+const isListening = (caller: Caller): boolean => caller.queue?.isListening === true
+
 export class Audience {
   readonly #callers = new Map<number, Caller>()
   #streaming: Caller[] = []
-  #blankToken: AgentEvent<'agent.token'> | undefined
   /** The text of the reply under way, for a reader that attaches in the middle of it. */
   replyText = ''
   /** The answer that passed a Standard Schema, and what that made of it. */
@@ -44,7 +45,7 @@ export class Audience {
   }
 
   wants(type: AgentEventName): boolean {
-    return this.run.core.bus.has(type) || this.#streaming.some((caller) => caller.queue?.isListening)
+    return this.run.core.bus.has(type) || (this.#streaming.length > 0 && this.#streaming.some(isListening))
   }
 
   publish(event: AgentEvent): void {
@@ -55,11 +56,9 @@ export class Audience {
   token(data: string): void {
     this.replyText += data
     if (!this.wants('agent.token')) return
-    // V8 copies a whole object many times faster than it spreads one into another.
-    this.#blankToken ??= { type: 'agent.token', ...this.run.root.context, data: '' }
-    const event = { ...this.#blankToken }
-    event.data = data
-    this.publish(event)
+    const { root } = this.run
+    const { agentName, runId, sessionId } = root.context
+    this.publish(root.withOptional({ type: 'agent.token', agentName, runId, sessionId, data }))
   }
 
   /** For one caller, while the run goes on. */
@@ -83,7 +82,7 @@ export class Audience {
 
   #listen(caller: Caller): void {
     caller.start(this.run.root.context.runId)
-    if (caller.queue) this.#streaming = [...this.#streaming.filter((other) => other.queue?.isListening), caller]
+    if (caller.queue) this.#streaming = [...this.#streaming.filter(isListening), caller]
   }
 
   /** For the events that each caller has of its own. */

@@ -11,7 +11,11 @@ export function quiet<T>(promise: Promise<T>): Promise<T> {
 }
 
 export function deferred<T>(): Deferred<T> {
-  const parts = {} as Deferred<T>
-  parts.promise = quiet(new Promise((resolve, reject) => Object.assign(parts, { resolve, reject })))
-  return parts
+  let resolve!: Deferred<T>['resolve']
+  let reject!: Deferred<T>['reject']
+  const promise = new Promise<T>((onValue, onError) => {
+    resolve = onValue
+    reject = onError
+  })
+  return { promise: quiet(promise), resolve, reject }
 }

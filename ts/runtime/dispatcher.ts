@@ -2,15 +2,13 @@
 import { setImmediate } from 'node:timers'
 import { describe, toError, warn } from '../errors.js'
 import type { ErrorData, StoreRequest } from '../protocol.js'
+import { Lines, type Mark } from './lines.js'
 import { addon, type NativeHost, native, newHandle } from './native.js'
 import { serveStore } from './store-bridge.js'
 
-/** A target's id, then its items. */
-export type Parcel = [number, ...unknown[]]
-
 export interface Receiver {
-  /** Deals with the items from `at`, until the drain is paused. Gives the index of the first that it left. */
-  receive(parcel: Parcel, at: number): number
+  /** Deals with one line or more, each taken with `nextLine`. */
+  receive(lines: Lines): void
 }
 
 const BRIDGE = 0
@@ -21,9 +19,9 @@ const resting = new Map<number, WeakRef<Receiver>>()
 const forgotten = new FinalizationRegistry<number>((target) => resting.delete(target))
 
 let nativeHost: NativeHost | undefined
-let parcels: Parcel[] = []
-let parcelAt = 0
-let itemAt = 1
+const lines = new Lines()
+/** Whose lines come next. */
+let addressee = BRIDGE
 let isDraining = false
 let isPaused = false
 const postponed: (() => void)[] = []
@@ -74,28 +72,34 @@ function drain(): void {
   isPaused = false
   try {
     while (!isPaused && postponed.length > 0) postponed.shift()?.()
-    if (parcels.length === 0) parcels = JSON.parse(host().take())
-    while (!isPaused && parcelAt < parcels.length) deliver(parcels[parcelAt] as Parcel)
+    if (!lines.peek()) lines.load(host().take())
+    while (!isPaused && lines.peek()) deliver()
   } catch (error) {
     // A throw from here would end the host process.
     warn(`runspool could not deliver an event: ${describe(error)}. Please report this.`)
-    parcelAt += 1
-    itemAt = 1
   }
-  if (parcelAt >= parcels.length) [parcels, parcelAt] = [[], 0]
-  const goesOn = isPaused || parcels.length > 0 || postponed.length > 0 || !host().rearm()
+  if (!lines.peek()) lines.load('')
+  const goesOn = isPaused || lines.peek() || postponed.length > 0 || !host().rearm()
   isDraining = isPaused = false
   if (goesOn) setImmediate(drain)
 }
 
-function deliver(parcel: Parcel): void {
-  const [target] = parcel
-  if (target === BRIDGE) serveStore(host(), parcel[1] as StoreRequest)
-  const receiver = working.get(target) ?? resting.get(target)?.deref()
-  itemAt = receiver?.receive(parcel, itemAt) ?? parcel.length
-  if (itemAt < parcel.length) return
-  parcelAt += 1
-  itemAt = 1
+function deliver(): void {
+  if (lines.peek() === '@') {
+    lines.advance()
+    addressee = lines.count()
+  }
+  const receiver = working.get(addressee) ?? resting.get(addressee)?.deref()
+  if (receiver) receiver.receive(lines)
+  else if (nextLine() && addressee === BRIDGE) serveStore(host(), lines.json<StoreRequest>())
+}
+
+/** Moves to the receiver's next line and gives its mark, unless it has no more or the drain is paused. */
+export function nextLine(): Mark | undefined {
+  const mark = lines.peek()
+  if (isPaused || mark === '@' || !mark) return undefined
+  lines.advance()
+  return mark
 }
 
 /** Work in Rust that gives one result. `owner` is kept until then. */
@@ -111,12 +115,12 @@ export function job<T>(start: (target: number) => void, owner?: object, signal?:
       end()
       reject(signal?.reason)
     }
-    const receive = (parcel: Parcel): number => {
+    const receive = (): void => {
+      nextLine()
       end()
-      const result = parcel[1] as { Ok: T } | { Err: ErrorData }
+      const result = lines.json<{ Ok: T } | { Err: ErrorData }>()
       if ('Ok' in result) resolve(result.Ok)
       else reject(toError(result.Err))
-      return parcel.length
     }
     signal?.addEventListener('abort', abort)
     setWorking(target, Object.assign({ receive }, { owner }))

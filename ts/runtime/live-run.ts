@@ -16,8 +16,9 @@ import { deferred } from './deferred.js'
 import * as dispatcher from './dispatcher.js'
 import { Lane } from './lane.js'
 import { LazySignal } from './lazy-signal.js'
+import type { Lines } from './lines.js'
 import { type NativeRun, type NativeStore, native, newHandle } from './native.js'
-import { type Item, takeItem } from './notices.js'
+import { takeLine } from './notices.js'
 import { Requests } from './requests.js'
 import { currentScope, Scope } from './scope.js'
 import type { Joining } from './starting.js'
@@ -99,9 +100,22 @@ export class LiveRun implements dispatcher.Receiver {
 
   /** false if the run has ended, or no longer takes such a command. */
   send(command: Command, what = 'The value'): boolean {
+    return this.#prepare() && native(() => this.#native.send(what, callerJson(command, what))) && this.#noteSent()
+  }
+
+  /** Answers an ask with a tool's plain `text`, which must have no lone surrogate, or else with 'ok'. */
+  answer(id: number, text?: string): void {
+    if (this.#prepare() && this.#native.answer(id, text)) this.#noteSent()
+  }
+
+  /** Sends changed settings ahead of a command. false if the run has ended. */
+  #prepare(): boolean {
     if (this.#state === 'ended') return false
     if (this.#needsRefit || this.#equipment[0]?.registryTools !== this.core.config.registry.compiled) this.#equip()
-    if (!native(() => this.#native.send(what, callerJson(command, what)))) return false
+    return true
+  }
+
+  #noteSent(): true {
     this.#commands += 1
     this.isParked = false
     if (this.#state === 'parked') this.#work()
@@ -152,20 +166,18 @@ export class LiveRun implements dispatcher.Receiver {
     return error
   }
 
-  receive(parcel: dispatcher.Parcel, from: number): number {
-    return this.#context.runInAsyncScope(this.#take, this, parcel, from)
+  receive(lines: Lines): void {
+    this.#context.runInAsyncScope(this.#take, this, lines)
   }
 
-  #take(parcel: dispatcher.Parcel, from: number): number {
-    let at = from
-    while (at < parcel.length && !dispatcher.isDrainPaused()) {
+  #take(lines: Lines): void {
+    for (let mark = dispatcher.nextLine(); mark; mark = dispatcher.nextLine()) {
       try {
-        takeItem(this, parcel[at++] as Item)
+        takeLine(this, mark, lines)
       } catch (thrown) {
         this.#giveUp(thrown, 'Passing on an event')
       }
     }
-    return at
   }
 
   /** Does `step` now, or right after the pause that a `once` listener has caused. */
@@ -176,7 +188,7 @@ export class LiveRun implements dispatcher.Receiver {
 
   begin(runId: string, context: RunContext): void {
     this.hasStarted = true
-    this.root.setContext({ ...context, runId, sessionId: this.sessionId })
+    this.root.setContext(Object.assign(context, { runId, sessionId: this.sessionId }))
     this.buffers.takeOver(this.core.buffers)
     this.audience.begin()
   }

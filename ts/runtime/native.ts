@@ -20,6 +20,7 @@ export interface NativeAgent {
 }
 export interface NativeRun {
   send(what: string, command: string): boolean
+  answer(id: number, text?: string): boolean
   equip(equipment: NativeEquipment): void
 }
 export interface NativeEvaluator {

@@ -2,12 +2,13 @@
 import { AgentError, type LLMNetworkError, warn } from '../errors.js'
 import type { LLMResponse, ToolOutcome } from '../hooks.js'
 import { deepFreeze } from '../json.js'
-import { textOf } from '../messages.js'
-import type { Message, Notice, PackedEvent, ToolSpec } from '../protocol.js'
+import { type Dict, textOf } from '../messages.js'
+import type { Message, Notice, PackedEvent, TokenUsage, ToolSpec } from '../protocol.js'
 import { warnOnExit } from '../stores.js'
 import type { Tool } from '../tools.js'
 import type { TrajectoryEvent } from '../trajectory.js'
-import { takeAsk } from './asks.js'
+import { takeAsk, takeSync } from './asks.js'
+import type { Lines, Mark } from './lines.js'
 import type { LiveRun } from './live-run.js'
 import { Thread } from './thread.js'
 
@@ -15,14 +16,43 @@ type Of<T extends Notice['type']> = Extract<Notice, { type: T }>
 type Wrapped = Exclude<Notice, { type: 'persisted' }>
 type Handlers = { [T in Exclude<Wrapped['type'], 'child'>]: (notice: Of<T>, thread: Thread, run: LiveRun) => void }
 
-/** A notice with its thread's id. The agent's own tokens, pieces of calls and stored positions come bare. */
-export type Item = [thread: number, Wrapped] | string | [data: string, name: string, index: number] | number
+export function takeLine(run: LiveRun, mark: Mark, lines: Lines): void {
+  if (mark === 't') run.audience.token(lines.text())
+  else SHORT_FORMS[mark as keyof typeof SHORT_FORMS](lines, run.root, run)
+}
 
-export function takeItem(run: LiveRun, item: Item): void {
-  if (typeof item === 'string') run.audience.token(item)
-  else if (typeof item === 'number') run.root.emit('agent.persist', { seq: item })
-  else if (item.length === 2) takeNotice(run, item[0], item[1])
-  else run.root.emit('agent.tool_call_delta', { index: item[2], name: item[1], data: item[0] })
+/** All but 'n' are of the agent's own thread. */
+const SHORT_FORMS: Record<Exclude<Mark, '@' | 'v' | 't'>, (lines: Lines, root: Thread, run: LiveRun) => void> = {
+  n(lines, _, run) {
+    const pair = lines.json<[thread: number, Wrapped]>()
+    takeNotice(run, pair[0], pair[1])
+  },
+  T: (lines, _, run) => run.audience.token(lines.json()),
+  d(lines, root) {
+    if (!root.wants('agent.tool_call_delta')) return
+    const [index, name, data] = lines.json<[number, string, string]>()
+    root.emit('agent.tool_call_delta', { index, name, data })
+  },
+  p: (lines, root) => root.emit('agent.persist', { seq: lines.count() }),
+  i: (lines, root) => root.setIteration(lines.count()),
+  s: (lines, _, run) => takeSync(run, lines.count()),
+  x(lines, root) {
+    const row = lines.json<[id: number, tool: number, callId: string, name: string, args: Dict, key: string]>()
+    const call = { id: row[2], name: row[3], args: row[4] }
+    takeAsk(root, row[0], { type: 'execute', tool: row[1], call, idempotencyKey: row[5] })
+  },
+  e(lines, root) {
+    const row = lines.json<[callId: string, name: string, result: string, durationMs: number]>()
+    toolEnded({ type: 'tool_ended', toolCallId: row[0], name: row[1], result: row[2], durationMs: row[3] }, root)
+  },
+  u(lines, _, run) {
+    run.core.lastTokenUsage = lines.json<TokenUsage | null>() ?? undefined
+  },
+  r(lines, root, run) {
+    run.audience.replyText = ''
+    const isHeard = root.wants('agent.message') || root.wants('agent.tool_call')
+    if (isHeard || root.hasHook('onLLMEnd') || root.hasHook('onThought')) replied(lines.json(), root, run)
+  },
 }
 
 function takeNotice(run: LiveRun, threadId: number, notice: Wrapped): void {
@@ -52,23 +82,17 @@ const HANDLERS: Handlers = {
   retry({ attempt, delayMs, error }, thread, run) {
     thread.emit('agent.retry', { attempt, delayMs, error: run.error(error) })
   },
-  replied,
+  replied(notice, thread, run) {
+    run.core.lastTokenUsage = notice.call.usage
+    replied(notice, thread, run)
+  },
   model_failed({ error }, thread, run) {
     thread.observe('onLLMError', (ctx) => [run.error(error) as LLMNetworkError, ctx])
   },
   delegated({ call }, thread) {
     thread.observe('onToolStart', (ctx) => [call.name, deepFreeze(call.args), call.id, ctx])
   },
-  tool_ended({ toolCallId, name, result, error, durationMs }, thread) {
-    thread.emit('agent.tool_result', { toolCallId, name, result, isError: error !== undefined })
-    thread.observe(error ? 'onToolError' : 'onToolEnd', () => {
-      const outcome = thread.hookContext(thread.scope, thread.run.stop) as ToolOutcome
-      outcome.success = !error
-      if (error) outcome.errorCode = error
-      outcome.durationMs = durationMs
-      return [name, result, toolCallId, Object.freeze(outcome)]
-    })
-  },
+  tool_ended: toolEnded,
   plan({ plan, change }, thread) {
     thread.emit('agent.plan', { plan })
     if (change === 'progress') return
@@ -115,9 +139,18 @@ function childEnded({ conclusion, usage }: Of<'child_ended'>, thread: Thread, ru
   run.inOrder(() => thread.emit('agent.done', done))
 }
 
+function toolEnded({ toolCallId, name, result, error, durationMs }: Of<'tool_ended'>, thread: Thread): void {
+  thread.emit('agent.tool_result', { toolCallId, name, result, isError: error !== undefined })
+  const observer = error ? 'onToolError' : 'onToolEnd'
+  if (!thread.hasHook(observer)) return
+  const outcome = thread.hookContext(thread.scope, thread.run.stop) as ToolOutcome
+  outcome.success = !error
+  if (error) outcome.errorCode = error
+  outcome.durationMs = durationMs
+  thread.tell(observer, [name, result, toolCallId, Object.freeze(outcome)])
+}
+
 function replied({ message: stored, call }: Of<'replied'>, thread: Thread, run: LiveRun): void {
-  run.core.lastTokenUsage = call.usage
-  if (thread === run.root) run.audience.replyText = ''
   // A reply that a hook dropped still ends its model call.
   const message: Message = stored ?? { role: 'assistant', content: [] }
   const uses = message.content.filter((block) => block.type === 'tool_use')
@@ -137,8 +170,10 @@ function replied({ message: stored, call }: Of<'replied'>, thread: Thread, run: 
 
   if (stored && thread.wants('agent.message')) thread.emit('agent.message', { response: response() })
   thread.observe('onLLMEnd', (ctx) => [response(), ctx])
-  for (const thought of [textOf(message.content, 'thinking'), uses.length > 0 ? textOf(message.content) : '']) {
-    if (thought.trim() !== '') thread.observe('onThought', (ctx) => [thought, ctx])
+  if (thread.hasHook('onThought')) {
+    for (const thought of [textOf(message.content, 'thinking'), uses.length > 0 ? textOf(message.content) : '']) {
+      if (thought.trim() !== '') thread.observe('onThought', (ctx) => [thought, ctx])
+    }
   }
   for (const { id, name, input } of uses) {
     run.inOrder(() => thread.emit('agent.tool_call', { toolCallId: id, name, args: input }))

@@ -1,4 +1,5 @@
 // One conversation of a run, the agent's own or a sub-agent's: its context, its hooks and its events.
+import { AsyncResource } from 'node:async_hooks'
 import * as check from '../check.js'
 import type { AgentEvent, AgentEventName, AgentEventPayloads } from '../events.js'
 import { type AgentContext, type AgentHooks, agentHooks, type HookContext } from '../hooks.js'
@@ -24,6 +25,8 @@ export class Thread {
   system = ''
   #iteration = 0
   #observerContext: HookContext | undefined
+  /** Within `scope`. Entering it again costs far less than entering the scope does. */
+  #observing: AsyncResource | undefined
   #ownHooks: readonly AgentHooks[] = []
   /** What the factory of a sub-agent's hooks threw. Its guards are then missing, so no step may pass. */
   hookFault: { thrown: unknown } | undefined
@@ -41,6 +44,13 @@ export class Thread {
 
   get hooks(): readonly AgentHooks[] {
     return this.origin ? this.#ownHooks : this.run.core.config.hooks
+  }
+
+  /** Of its own hooks. */
+  hasHook(name: keyof AgentHooks): boolean {
+    const { hooks } = this
+    for (let at = 0; at < hooks.length; at++) if (hooks[at]?.[name] !== undefined) return true
+    return false
   }
 
   /** A parent's guards come after its child's, so that they see what would really happen. */
@@ -68,30 +78,44 @@ export class Thread {
 
   hookContext(scope: Scope, stop: LazySignal): HookContext {
     const { core, deps } = this.run
-    const ctx = Object.assign({}, this.context) as HookContext
+    const { agentName, runId, sessionId } = this.context
+    const ctx: Omit<HookContext, 'signal'> = {
+      agentName,
+      runId,
+      sessionId,
+      iteration: this.#iteration,
+      deps,
+      agent: core.agent,
+      interrupt: (reason, payload, options) => interrupt(core, scope.innermost(), reason, payload, options),
+    }
     if (this.origin) ctx.parentRunId = this.origin.parent.context.runId
-    ctx.iteration = this.#iteration
-    ctx.deps = deps
-    ctx.agent = core.agent
-    ctx.interrupt = (reason, payload, options) => interrupt(core, scope.innermost(), reason, payload, options)
-    return stop.lendTo(ctx)
+    return stop.lendTo(this.withOptional(ctx))
+  }
+
+  /** Adds the parts that a context may lack. V8 makes a literal and adds these far faster than it spreads one. */
+  withOptional<T extends AgentContext>(holder: T): T {
+    const { testId, metadata } = this.context
+    if (testId !== undefined) holder.testId = testId
+    if (metadata !== undefined) holder.metadata = metadata
+    return holder
   }
 
   /** `argumentsOf` is called at once, and only if a hook has this method. */
   observe<K extends HookName>(name: K, argumentsOf: (ctx: HookContext) => ArgumentsOf<K>): void {
-    let args: ArgumentsOf<K> | undefined
+    if (this.hasHook(name)) this.tell(name, argumentsOf(this.observerContext))
+  }
+
+  tell<K extends HookName>(name: K, args: ArgumentsOf<K>): void {
     for (const hook of this.hooks) {
-      if (hook[name] === undefined) continue
-      args ??= argumentsOf(this.observerContext)
-      const given = args
-      this.run.lane.push(() => this.callObserver(hook, name, given))
+      if (hook[name] !== undefined) this.run.lane.push(() => this.callObserver(hook, name, args))
     }
   }
 
   callObserver(hook: AgentHooks, name: HookName, args: readonly unknown[]): PromiseLike<unknown> | undefined {
     const report = (thrown: unknown): void => this.report(thrown, `The hook ${name}`)
     try {
-      const result: unknown = this.scope.enter(() => Reflect.apply(hook[name] as () => unknown, hook, args))
+      this.#observing ??= this.scope.enter(() => new AsyncResource('runspool.Observer'))
+      const result = this.#observing.runInAsyncScope(hook[name] as (...args: unknown[]) => unknown, hook, ...args)
       if (isThenable(result)) return Promise.resolve(result).catch(report)
     } catch (thrown) {
       report(thrown)

@@ -10,6 +10,11 @@ import type { AskOf, Op } from './asks.js'
 import { isThenable } from './bus.js'
 import { quiet } from './deferred.js'
 
+/** A tool's result that is text alone, and so can cross without JSON. */
+export interface PlainResult {
+  plain: string
+}
+
 function toolOf(op: Op, handle: number): Tool {
   const found = op.thread.run.tool((tool) => tool.handle === handle)
   if (!found) throw new AgentError('internal', 'The run asked for a tool that it was never given.')
@@ -45,22 +50,21 @@ export async function needsApproval({ tool: handle, args }: AskOf<'needs_approva
   return { flag: flag === true }
 }
 
-export function execute({ tool: handle, call, idempotencyKey }: AskOf<'execute'>, op: Op): Maybe<Answer> {
+export function execute({ tool: handle, call, idempotencyKey }: AskOf<'execute'>, op: Op): Maybe<Answer | PlainResult> {
   const tool = toolOf(op, handle)
   const { thread } = op
-  const ctx: ToolContext = Object.assign(op.ctx, {
-    toolCallId: call.id,
-    idempotencyKey,
-    step: <T>(name: string, fn: () => Maybe<T>) => quiet(thread.run.requests.step(op, name, fn)),
-    progress(data: unknown) {
-      if (thread.run.ops.has(op.id) && !op.stop.reason)
-        thread.emit('agent.tool_progress', { toolCallId: call.id, data })
-    },
-  })
+  const ctx = op.ctx as ToolContext
+  ctx.toolCallId = call.id
+  ctx.idempotencyKey = idempotencyKey
+  ctx.step = (name, fn) => quiet(thread.run.requests.step(op, name, fn))
+  ctx.progress = (data) => {
+    if (thread.run.ops.has(op.id) && !op.stop.reason) thread.emit('agent.tool_progress', { toolCallId: call.id, data })
+  }
   const result = aroundCall(thread, call, ctx, () => withArgs(tool, call.args, (args) => tool.execute(args, ctx)))
   return isThenable(result) ? Promise.resolve(result).then(answerOf) : answerOf(result)
 }
 
-function answerOf(result: unknown): Answer {
+function answerOf(result: unknown): Answer | PlainResult {
+  if (typeof result === 'string' && result.isWellFormed()) return { plain: result }
   return { output: toOutput(result, 'The tool ran, but its result') }
 }

@@ -1,4 +1,5 @@
-//! Sessions in one SQLite file, which several processes may share. All disk work is on the store's own thread.
+//! Sessions in one SQLite file, which several processes may share. Disk work is on the store's own thread,
+//! unless a caller has nothing else to do.
 
 mod fault;
 mod holders;
@@ -82,8 +83,14 @@ impl Store for SqliteStore {
     }
 
     fn append(&self, append: Append) -> Stored<'_, bool> {
-        let access = if append.durable { Access::DurableWrite } else { Access::Write };
-        self.worker.submit(access, move |tables| tables.append(&append))
+        self.worker.submit(Access::of(&append), move |tables| tables.append(&append))
+    }
+
+    fn append_alone(&self, append: Append) -> Stored<'_, bool> {
+        match self.worker.try_here(Access::of(&append), |tables| tables.append(&append)) {
+            Some(result) => Box::pin(ready(result)),
+            None => self.append(append),
+        }
     }
 
     fn read(&self, session_id: String, after: u64) -> Stored<'_, Option<StoredSession>> {

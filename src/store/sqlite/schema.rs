@@ -7,6 +7,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, TransactionBehavior};
 use serde::Deserialize;
 use serde::de::value::StrDeserializer;
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -16,6 +17,10 @@ pub(super) const VERSION: i64 = 1;
 /// How long to wait for another process's lock.
 pub(super) const LOCK_WAIT: Duration = Duration::from_secs(5);
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"rspl");
+
+thread_local! {
+    static WAITS_FOR_LOCK: Cell<bool> = const { Cell::new(true) };
+}
 
 /// Nothing is written until the file is known to be empty or ours.
 pub(super) fn connect(path: &Path, create: bool) -> Outcome<Connection> {
@@ -38,7 +43,7 @@ pub(super) fn connect(path: &Path, create: bool) -> Outcome<Connection> {
         if attempts == 0 {
             waiting_since = Instant::now();
         }
-        pause_for_lock(waiting_since)
+        WAITS_FOR_LOCK.get() && pause_for_lock(waiting_since)
     }))?;
 
     // Closing would otherwise fold someone else's write-ahead log into a file that we refuse.
@@ -66,6 +71,14 @@ pub(super) fn connect(path: &Path, create: bool) -> Outcome<Connection> {
         transaction.commit()?;
     }
     Ok(sql)
+}
+
+/// Within `work`, another process's lock fails a statement at once.
+pub(super) fn without_waiting<T>(work: impl FnOnce() -> T) -> T {
+    WAITS_FOR_LOCK.set(false);
+    let outcome = work();
+    WAITS_FOR_LOCK.set(true);
+    outcome
 }
 
 /// For each transaction, since a newer runspool may migrate the file while this one has it open.

@@ -156,6 +156,14 @@ async fn only_a_durable_write_syncs() {
     for (access, level) in [(Access::Write, 1), (Access::DurableWrite, 2), (Access::Write, 1)] {
         assert_eq!(pragma(&store, access, "PRAGMA synchronous").await, level);
     }
+    for (access, level) in [(Access::DurableWrite, 2), (Access::Write, 1)] {
+        let level_of = |tables: &Tables| Ok(tables.sql.query_row("PRAGMA synchronous", [], |row| row.get(0))?);
+        // The store's thread answers a moment before it lets go.
+        assert_eq!(
+            std::iter::repeat_with(|| store.worker.try_here(access, level_of)).flatten().next(),
+            Some(Ok(level))
+        );
+    }
 }
 
 #[tokio::test]
@@ -198,6 +206,31 @@ async fn a_locked_database_fails_writes_but_not_reads_or_a_quiet_renewal() {
     assert_eq!(store.renew(vec![held.clone()]).await, Ok(Renewal::default()));
     drop(other);
     assert_eq!(store.append(append(&held, 1, &["2"])).await, Ok(true));
+}
+
+#[tokio::test]
+async fn a_lone_write_waits_for_a_lock_or_the_thread_only_when_awaited_and_fails_like_any_other() {
+    let folder = Folder::new();
+    let store = folder.open();
+    let held = start(&store, "s").await;
+    let other = folder.sql();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let behind_lock = store.append_alone(append(&held, 1, &["2"]));
+    drop(other);
+    assert_eq!(behind_lock.await, Ok(true));
+
+    let stalled = stall(&store);
+    let behind_thread = store.append_alone(append(&held, 2, &["3"]));
+    drop(stalled);
+    assert_eq!(behind_thread.await, Ok(true));
+
+    assert_eq!(store.append_alone(append(&held, 2, &["stale"])).await, Ok(false));
+    pragma(&store, Access::Write, "PRAGMA max_page_count = 32").await;
+    let large = append(&held, 3, &[&"x".repeat(1 << 20)]);
+    assert_fault(store.append_alone(large).await, &folder.file(), &["full"]);
+    assert_eq!(read(&store, "s").await.records, ["1", "2", "3"]);
+    store.close();
+    assert_fault(store.append_alone(append(&held, 3, &["4"])).await, &folder.file(), &["closed"]);
 }
 
 #[cfg(target_os = "linux")]

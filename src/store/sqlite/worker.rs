@@ -2,23 +2,29 @@
 
 use super::{Fault, Holders, Outcome, SqliteOptions, Tables, schema, signed};
 use crate::protocol::{Error, Result};
-use crate::store::{Stored, now};
+use crate::store::{Append, Stored, now};
 use rusqlite::{Connection, ErrorCode};
 use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Mutex, PoisonError};
-use std::{iter, slice, thread};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{iter, thread};
 use tokio::sync::oneshot;
 
 /// Bounds how long other processes wait for the write lock.
 const MAX_BATCH: usize = 1024;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Access {
     Read,
     Write,
     /// Its commit syncs the write-ahead log, and with it every commit before.
     DurableWrite,
+}
+
+impl Access {
+    pub fn of(append: &Append) -> Self {
+        if append.durable { Self::DurableWrite } else { Self::Write }
+    }
 }
 
 /// An operation and its caller. It is run again if its transaction is rolled back for another's sake.
@@ -52,7 +58,11 @@ impl<T: Send, F: Fn(&Tables) -> Outcome<T> + Send> Job for Call<T, F> {
     }
 }
 
+/// Absent before the thread has opened it, and once it has closed it.
+type Shared = Arc<Mutex<Option<Database>>>;
+
 pub(super) struct Worker {
+    database: Shared,
     queue: Mutex<Option<Sender<Box<dyn Job>>>>,
     thread: Mutex<Option<thread::JoinHandle<()>>>,
     /// What callers are told when there is no thread to answer them.
@@ -62,13 +72,15 @@ pub(super) struct Worker {
 impl Worker {
     pub fn start(path: PathBuf, options: SqliteOptions) -> Self {
         let (queue, jobs) = channel();
-        let file = path.clone();
-        let spawned = thread::Builder::new().name("runspool-sqlite".into()).spawn(move || serve(file, options, &jobs));
+        let database = Shared::default();
+        let (file, shared) = (path.clone(), database.clone());
+        let named = thread::Builder::new().name("runspool-sqlite".into());
+        let spawned = named.spawn(move || serve(file, options, &shared, &jobs));
         let (thread, gone) = match spawned {
             Ok(thread) => (Some(thread), Fault::Closed),
             Err(error) => (None, Fault::Io(error)),
         };
-        Self { queue: Mutex::new(Some(queue)), thread: Mutex::new(thread), gone: gone.explain(&path) }
+        Self { database, queue: Mutex::new(Some(queue)), thread: Mutex::new(thread), gone: gone.explain(&path) }
     }
 
     /// Queues the operation now, whether or not its result is awaited.
@@ -84,6 +96,17 @@ impl Worker {
         Box::pin(async { result.await.unwrap_or_else(|_| Err(self.gone.clone())) })
     }
 
+    /// Does the operation on this thread, which saves two wake-ups that cost more than most commits. `None`, with
+    /// nothing done, if that would mean waiting for the store's thread or for another process.
+    pub fn try_here<T>(&self, access: Access, operation: impl FnOnce(&Tables) -> Outcome<T>) -> Option<Result<T>> {
+        let mut shared = self.database.try_lock().ok()?;
+        let database = shared.as_mut().filter(|database| database.sql.is_some())?;
+        match schema::without_waiting(|| database.transact(access, operation)).flatten() {
+            Err(fault) if fault.sqlite_code() == Some(ErrorCode::DatabaseBusy) => None,
+            outcome => Some(outcome.map_err(|fault| database.report(&fault))),
+        }
+    }
+
     pub fn stop(&self) {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner).take();
         // Held through the join, so that a second caller waits too.
@@ -92,18 +115,22 @@ impl Worker {
     }
 }
 
-fn serve(path: PathBuf, options: SqliteOptions, jobs: &Receiver<Box<dyn Job>>) {
+fn serve(path: PathBuf, options: SqliteOptions, shared: &Shared, jobs: &Receiver<Box<dyn Job>>) {
     let mut database = Database { path, options, sql: None, holders: None, syncs: false };
     // A failure here comes up again for the first operation, which has someone to tell.
     database.sql = schema::connect(&database.path, options.create).ok();
+    let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+    *lock() = Some(database);
     while let Ok(first) = jobs.recv() {
+        let mut shared = lock();
+        let Some(database) = &mut *shared else { return };
         let (reads, writes): (Vec<_>, Vec<_>) =
             iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH).partition(|job| job.access() == Access::Read);
         // Reads go apart, so that they work while another process has the write lock.
         database.perform(writes);
         database.perform(reads);
     }
-    if let Some(sql) = &database.sql {
+    if let Some(Database { sql: Some(sql), .. }) = &lock().take() {
         let _ = sql.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
     }
 }
@@ -119,10 +146,8 @@ struct Database {
 
 impl Database {
     fn perform(&mut self, mut batch: Vec<Box<dyn Job>>) {
-        if batch.is_empty() {
-            return;
-        }
-        match self.transact(&mut batch) {
+        let Some(access) = batch.iter().map(|job| job.access()).max() else { return };
+        match self.transact(access, |tables| batch.iter_mut().try_for_each(|job| job.run(tables))) {
             // Trying each alone on failure spares every other batch a savepoint for each operation.
             Ok(Err(_)) if batch.len() > 1 => self.perform_singly(batch),
             outcome => {
@@ -136,7 +161,7 @@ impl Database {
         // Once a transaction cannot begin, the rest do not each wait for the lock in turn.
         let mut blocked = None;
         for mut job in batch {
-            let failure = blocked.clone().or_else(|| match self.transact(slice::from_mut(&mut job)) {
+            let failure = blocked.clone().or_else(|| match self.transact(job.access(), |tables| job.run(tables)) {
                 Ok(outcome) => outcome.err().map(|fault| self.report(&fault)),
                 Err(fault) => Some(blocked.insert(self.report(&fault)).clone()),
             });
@@ -145,7 +170,7 @@ impl Database {
     }
 
     /// The outer fault is the file's: no transaction began. The inner one may be any one job's.
-    fn transact(&mut self, batch: &mut [Box<dyn Job>]) -> Outcome<Outcome<()>> {
+    fn transact<T>(&mut self, access: Access, work: impl FnOnce(&Tables) -> Outcome<T>) -> Outcome<Outcome<T>> {
         let sql = match &mut self.sql {
             Some(sql) => sql,
             closed => {
@@ -154,8 +179,7 @@ impl Database {
             }
         };
         let holders = self.holders.get_or_insert_with(|| Holders::new(schema::beside(&self.path, "-holders")));
-        let writes = batch.iter().any(|job| job.access() != Access::Read);
-        let durable = batch.iter().any(|job| job.access() == Access::DurableWrite);
+        let (writes, durable) = (access != Access::Read, access == Access::DurableWrite);
         if writes && durable != self.syncs {
             sql.execute_batch(if durable { "PRAGMA synchronous = FULL" } else { "PRAGMA synchronous = NORMAL" })?;
             self.syncs = durable;
@@ -165,8 +189,8 @@ impl Database {
         execute(if writes { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
         let tables = Tables { sql, holders, now: signed(now()), lease: signed(self.options.lease.as_millis()) };
         let outcome = schema::check_version(sql)
-            .and_then(|()| batch.iter_mut().try_for_each(|job| job.run(&tables)))
-            .and_then(|()| Ok(execute("COMMIT")?));
+            .and_then(|()| work(&tables))
+            .and_then(|value| Ok(execute("COMMIT").map(|()| value)?));
         if !sql.is_autocommit() && execute("ROLLBACK").is_err() {
             self.sql = None;
         }

@@ -120,6 +120,7 @@ impl<'a> Process<'a> {
     fn perform(&mut self, effect: Effect) -> ControlFlow<()> {
         match effect {
             Effect::Notify(thread, notice) => self.take_notice(thread, notice),
+            Effect::Show(..) => {}
             Effect::CallModel { op, request, .. } => self.call_model(op, &request, false),
             Effect::AbortModel(op) => drop(self.model_calls.remove(&op)),
             Effect::Seal => {
