@@ -133,9 +133,17 @@ export function toolResult(options: {
 
 /** @internal `isError` holds for any value but a `toolResult`. */
 export function toOutput(result: unknown, name: string, isError = false): ToolOutput {
-  if (result instanceof ToolResult) return result.output
-  const text = typeof result === 'string' ? result : result === undefined ? '' : callerJson(result, name)
-  return { content: [{ type: 'text', text }], isError }
+  return isToolResult(result) ? result.output : { content: [{ type: 'text', text: resultText(result, name) }], isError }
+}
+
+/** @internal */
+export function isToolResult(result: unknown): result is ToolResult {
+  return result instanceof ToolResult
+}
+
+/** @internal Of any value but a `toolResult`. */
+export function resultText(result: unknown, name: string): string {
+  return typeof result === 'string' ? result : result === undefined ? '' : callerJson(result, name)
 }
 
 /** May be shared by agents. A change shows at their next model call. */

@@ -2,11 +2,12 @@
 //! results back.
 
 mod follow;
+mod handle;
 mod hold;
 mod host;
 mod keeper;
 mod mailbox;
-mod model_call;
+mod model_calls;
 mod outbox;
 mod parcel;
 mod run;
@@ -14,10 +15,10 @@ mod sessions;
 mod watch;
 
 pub use follow::{Follower, TrajectoryPage};
+pub use handle::{Equipment, RunHandle};
 pub use host::Host;
 pub use keeper::Keeper;
 pub use parcel::Target;
-pub use run::{Equipment, RunHandle};
 pub use sessions::{SessionDetails, SessionOp, WaitPage};
 
 use crate::protocol::{Error, ErrorCode, Result};

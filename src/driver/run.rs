@@ -1,89 +1,104 @@
 //! Drives one machine from its opening to its outcome.
 
 use super::hold::{Hold, superseded};
-use super::mailbox::{Mail, Receiver, Sender};
-use super::model_call::{ModelCall, TOKEN_ROOM};
+use super::mailbox::{Inbox, Mail, Sender, until};
+use super::model_calls::ModelCalls;
 use super::parcel::{Parcel, Target};
 use super::watch::Watch;
-use super::{Host, Keeper, contained, lock};
+use super::{Equipment, Host, Keeper, contained, lock, panicked};
 use crate::log::Session;
 use crate::protocol::*;
 use crate::provider::Endpoint;
 use crate::run::{Effect, Input, Kit, Machine};
 use crate::store::now;
+use futures_util::FutureExt;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::task::Poll;
 use std::time::Duration;
-use tokio::sync::{Semaphore, mpsc};
-use tokio::task::AbortHandle;
+use tokio::sync::Mutex as AsyncMutex;
 use uuid::Uuid;
 
 /// How many inputs may share one commit.
 const MOST_AT_ONCE: usize = 64;
-const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 /// How long tokens after the first, and bookkeeping, may wait for company.
 const TOKEN_WAIT: Duration = Duration::from_millis(4);
 const BOOKKEEPING_WAIT: Duration = Duration::from_millis(25);
 
-/// What a run works with.
-pub struct Equipment {
-    pub kit: Arc<Kit>,
-    pub endpoints: HashMap<Handle, Arc<Endpoint>>,
+/// What a run's handle shares with its driver.
+#[derive(Default)]
+pub(super) struct Link {
+    pub is_sealed: Mutex<bool>,
+    /// Unlocked only while the run waits for nothing but mail.
+    pub spell: OnceLock<Weak<AsyncMutex<Spell>>>,
 }
 
-/// JavaScript's end of a run. Dropping it abandons the run, which writes nothing more.
-pub struct RunHandle {
-    mail: Sender,
-    is_sealed: Arc<Mutex<bool>>,
-    task: AbortHandle,
+pub(super) struct Spell {
+    driver: Driver,
+    machine: Machine,
 }
 
-impl RunHandle {
-    pub fn start(
-        host: &Arc<Host>,
-        keeper: &Arc<Keeper>,
-        target: Target,
-        start: Start,
-        with: Arc<Equipment>,
-    ) -> Result<Self> {
-        start.check_limits()?;
-        let (mail, inbox) = mpsc::unbounded_channel();
-        let is_sealed = Arc::new(Mutex::new(false));
-        let driver = Driver {
-            host: host.clone(),
-            keeper: keeper.clone(),
-            session_id: start.session_id.clone(),
-            hold: None,
-            at_work: None,
-            mail: mail.clone(),
-            inbox,
-            is_sealed: is_sealed.clone(),
-            commands: 0,
-            endpoints: with.endpoints.clone(),
-            calls: HashMap::new(),
-            room: Arc::new(Semaphore::new(TOKEN_ROOM)),
-            parcel: Parcel::to(target),
-            is_streaming: false,
+impl Spell {
+    async fn drive(shared: &AsyncMutex<Self>, inbox: &mut Inbox) -> Result<Outcome> {
+        let mut spell = shared.lock().await;
+        loop {
+            let Self { driver, machine } = &mut *spell;
+            let mail = match driver.carry_out(machine).await? {
+                Next::End(outcome) => return Ok(*outcome),
+                Next::Park { timed } => match driver.park(machine, inbox, timed).await? {
+                    Some(mail) => mail,
+                    None => return Ok(machine.outcome(Conclusion::Interrupted)),
+                },
+                Next::Mail if driver.calls.is_quiet() => {
+                    let deadline = machine.deadline();
+                    drop(spell);
+                    let mail = until(deadline, inbox.recv()).await;
+                    spell = shared.lock().await;
+                    mail
+                }
+                Next::Mail => until(machine.deadline(), driver.mail_or_news(inbox)).await,
+            };
+            let Self { driver, machine } = &mut *spell;
+            driver.feed(machine, mail)?;
+            for _ in 0..MOST_AT_ONCE {
+                let waiting = || inbox.try_recv().ok().or_else(|| driver.calls.take_news());
+                let Some(mail) = (!machine.is_at_rest()).then(waiting).flatten() else { break };
+                driver.feed(machine, mail)?;
+            }
+        }
+    }
+
+    /// Whether [`Self::end_step`] would neither wait nor overtake any of the `sent` mails from JavaScript. With other
+    /// runs at work the runtime's thread is likely to be awake, and JavaScript's has more to do.
+    pub fn can_end_step_at_once(&self, id: OpId, sent: u64) -> bool {
+        let Self { driver, machine } = self;
+        driver.commands + driver.refits == sent
+            && driver.is_alone()
+            && driver.keeper.store.is_instant()
+            && machine.result_only_ends_step(id)
+    }
+
+    pub fn end_step(&mut self, result: Command) {
+        let Self { driver, machine } = self;
+        let step = contained(async {
+            driver.feed(machine, Mail::Command(Box::new(result)))?;
+            driver.carry_out(machine).await
+        });
+        let error = match step.now_or_never() {
+            Some(Ok(Next::Mail)) => return,
+            Some(Err(error)) => error,
+            _ => panicked(),
         };
-        Ok(Self { mail, is_sealed, task: host.spawn(driver.run(start, with.kit.clone()))? })
-    }
-
-    /// False if the run has ended, or is past the point where it could take this steer or decision.
-    pub fn send(&self, command: Command) -> bool {
-        let is_sealed = lock(&self.is_sealed);
-        let is_too_late = *is_sealed && matches!(command, Command::Steer(_) | Command::Continue { .. });
-        !is_too_late && self.mail.send(Mail::Command(Box::new(command))).is_ok()
-    }
-
-    pub fn equip(&self, equipment: Arc<Equipment>) {
-        drop(self.mail.send(Mail::Equipment(equipment)));
+        drop(driver.mail.send(Mail::Failure(Box::new(error))));
     }
 }
 
-impl Drop for RunHandle {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
+/// What a driver does once it has carried out the machine's effects.
+enum Next {
+    Mail,
+    Park { timed: bool },
+    End(Box<Outcome>),
 }
 
 /// Whether a parcel is worth waking JavaScript for.
@@ -106,39 +121,57 @@ impl Urgency {
     }
 }
 
-struct Driver {
+pub(super) struct Driver {
     host: Arc<Host>,
     keeper: Arc<Keeper>,
     session_id: String,
-    /// Absent while parked.
+    /// Both are absent while parked.
     hold: Option<Hold>,
     at_work: Option<Arc<()>>,
     mail: Sender,
-    inbox: Receiver,
-    is_sealed: Arc<Mutex<bool>>,
+    link: Arc<Link>,
+    /// How many of each have come from JavaScript.
     commands: u64,
+    refits: u64,
     /// Only grows, since a call under way keeps its provider through a change.
     endpoints: HashMap<Handle, Arc<Endpoint>>,
-    calls: HashMap<OpId, AbortHandle>,
-    room: Arc<Semaphore>,
+    calls: ModelCalls,
     parcel: Parcel,
     /// The last parcel held nothing but deltas.
     is_streaming: bool,
 }
 
 impl Driver {
-    async fn run(mut self, start: Start, kit: Arc<Kit>) {
-        let outcome = match contained(self.open(start, kit)).await {
-            Err(error) => Outcome::failed(error),
-            Ok(mut machine) => match contained(self.drive(&mut machine)).await {
-                Ok(outcome) => outcome,
-                Err(error) => machine.outcome(Conclusion::Failed { error }),
-            },
+    pub fn new(host: Arc<Host>, keeper: Arc<Keeper>, to: Target, session: &str, mail: Sender, link: Arc<Link>) -> Self {
+        Self {
+            host,
+            keeper,
+            session_id: session.into(),
+            hold: None,
+            at_work: None,
+            mail,
+            link,
+            commands: 0,
+            refits: 0,
+            endpoints: HashMap::new(),
+            calls: ModelCalls::new(),
+            parcel: Parcel::to(to),
+            is_streaming: false,
+        }
+    }
+
+    pub async fn run(mut self, mut inbox: Inbox, start: Start, with: Arc<Equipment>) {
+        self.endpoints.clone_from(&with.endpoints);
+        let machine = match contained(self.open(start, with.kit.clone())).await {
+            Ok(machine) => machine,
+            Err(error) => return self.end(inbox, Outcome::failed(error)).await,
         };
-        self.inbox.close();
-        self.free().await;
-        self.parcel.add_notice(ROOT, &Notice::Done { caller: None, outcome });
-        self.flush(Urgency::Now);
+        let link = self.link.clone();
+        let shared = Arc::new(AsyncMutex::new(Spell { driver: self, machine }));
+        link.spell.get_or_init(|| Arc::downgrade(&shared));
+        let driven = contained(Spell::drive(&shared, &mut inbox)).await;
+        let Spell { driver, machine } = &mut *shared.lock().await;
+        driver.end(inbox, driven.unwrap_or_else(|error| machine.outcome(Conclusion::Failed { error }))).await;
     }
 
     async fn open(&mut self, start: Start, kit: Arc<Kit>) -> Result<Machine> {
@@ -156,40 +189,37 @@ impl Driver {
         Ok(machine)
     }
 
-    async fn drive(&mut self, machine: &mut Machine) -> Result<Outcome> {
-        loop {
-            if let Some(commit) = machine.poll_commit() {
-                let hold = self.hold.as_ref().ok_or_else(|| superseded(&self.session_id))?;
-                if self.is_alone() { hold.append_alone(commit).await? } else { hold.append(commit).await? }
-            }
-            let (mut parks, mut urgency) = (None, Urgency::Bookkeeping);
-            for effect in machine.poll_effects() {
-                urgency = urgency.max(Urgency::of(&effect));
-                match effect {
-                    Effect::End(outcome) => return Ok(outcome),
-                    Effect::Park { timed } => parks = Some(timed),
-                    effect => self.perform(effect),
-                }
-            }
-            if let Some(timed) = parks {
-                if let Some(outcome) = self.park(machine, timed).await? {
-                    return Ok(outcome);
-                }
-            } else {
-                self.flush(urgency);
-                let mail = self.next_mail(machine.deadline()).await;
-                self.feed(machine, mail)?;
-            }
-            for _ in 0..MOST_AT_ONCE {
-                let Some(mail) = (!machine.is_at_rest()).then(|| self.inbox.try_recv().ok()).flatten() else { break };
-                self.feed(machine, mail)?;
+    async fn end(&mut self, inbox: Inbox, outcome: Outcome) {
+        drop(inbox);
+        self.free().await;
+        self.parcel.add_notice(ROOT, &Notice::Done { caller: None, outcome });
+        self.flush(Urgency::Now);
+    }
+
+    /// Stores the machine's records, then performs its effects.
+    async fn carry_out(&mut self, machine: &mut Machine) -> Result<Next> {
+        if let Some(commit) = machine.poll_commit() {
+            let hold = self.hold.as_ref().ok_or_else(|| superseded(&self.session_id))?;
+            if self.is_alone() { hold.append_alone(commit).await? } else { hold.append(commit).await? }
+        }
+        let (mut next, mut urgency) = (Next::Mail, Urgency::Bookkeeping);
+        for effect in machine.poll_effects() {
+            urgency = urgency.max(Urgency::of(&effect));
+            match effect {
+                Effect::End(outcome) => return Ok(Next::End(Box::new(outcome))),
+                Effect::Park { timed } => next = Next::Park { timed },
+                effect => self.perform(effect),
             }
         }
+        if let Next::Mail = next {
+            self.flush(urgency);
+        }
+        Ok(next)
     }
 
     /// No other run, and no stream of this one, needs the thread.
     fn is_alone(&self) -> bool {
-        self.calls.is_empty() && Arc::strong_count(&self.host.at_work) == 2
+        self.calls.is_quiet() && Arc::strong_count(&self.host.at_work) == 2
     }
 
     fn perform(&mut self, effect: Effect) {
@@ -197,20 +227,18 @@ impl Driver {
             Effect::Show(thread, deltas) => deltas.into_iter().for_each(|delta| self.parcel.add_delta(thread, delta)),
             Effect::Notify(thread, notice) => self.parcel.add_notice(thread, &notice),
             Effect::CallModel { op, provider, request, api_key } => {
-                let call = ModelCall { op, mail: self.mail.clone(), room: self.room.clone(), unbooked: 0 };
                 let Some(endpoint) = self.endpoints.get(&provider).cloned() else {
-                    let ended = Input::ModelEnded(op, Err(super::panicked()));
+                    let ended = Input::ModelEnded(op, Err(panicked()));
                     return drop(self.mail.send(Mail::from(ended)));
                 };
-                let task = tokio::spawn(call.make(self.host.clone(), endpoint, request, api_key));
-                self.calls.insert(op, task.abort_handle());
+                self.calls.start(op, self.host.clone(), endpoint, request, api_key);
             }
-            Effect::AbortModel(op) => self.calls.remove(&op).iter().for_each(AbortHandle::abort),
+            Effect::AbortModel(op) => self.calls.abort(op),
             Effect::Seal => {
-                *lock(&self.is_sealed) = true;
+                *lock(&self.link.is_sealed) = true;
                 drop(self.mail.send(Mail::from(Input::Sealed)));
             }
-            Effect::Unseal => *lock(&self.is_sealed) = false,
+            Effect::Unseal => *lock(&self.link.is_sealed) = false,
             Effect::Park { .. } | Effect::End(_) => {}
         }
     }
@@ -218,11 +246,13 @@ impl Driver {
     fn feed(&mut self, machine: &mut Machine, mail: Mail) -> Result<()> {
         let input = match mail {
             Mail::Lost => return Err(superseded(&self.session_id)),
+            Mail::Failure(error) => return Err(*error),
             Mail::Command(command) => {
                 self.commands += 1;
                 Input::Command(*command)
             }
             Mail::Equipment(equipment) => {
+                self.refits += 1;
                 self.endpoints.extend(equipment.endpoints.clone());
                 Input::Configure(equipment.kit.clone())
             }
@@ -232,19 +262,15 @@ impl Driver {
             }
             Mail::Input(input) => *input,
         };
-        if let Input::ModelEnded(op, _) = &input {
-            self.calls.remove(op);
-        }
         machine.handle(input, now());
         Ok(())
     }
 
-    async fn next_mail(&mut self, deadline: Option<Millis>) -> Mail {
-        let mail = match deadline.map(|at| Duration::from_millis(at.saturating_sub(now()))) {
-            Some(left) => tokio::time::timeout(left.min(LONGEST_SLEEP), self.inbox.recv()).await.ok().flatten(),
-            None => self.inbox.recv().await,
-        };
-        mail.unwrap_or(Mail::from(Input::Tick))
+    fn mail_or_news(&mut self, inbox: &mut Inbox) -> impl Future<Output = Option<Mail>> {
+        poll_fn(|context| {
+            self.calls.poll_all(context);
+            self.calls.take_news().map_or_else(|| inbox.poll_recv(context), |news| Poll::Ready(Some(news)))
+        })
     }
 
     fn flush(&mut self, urgency: Urgency) {
@@ -259,8 +285,8 @@ impl Driver {
         }
     }
 
-    /// Frees the session, and takes it again for the next input. Gives an outcome if it was cancelled meanwhile.
-    async fn park(&mut self, machine: &mut Machine, timed: bool) -> Result<Option<Outcome>> {
+    /// Frees the session, and takes it again for the next mail. `None` if it was cancelled meanwhile.
+    async fn park(&mut self, machine: &Machine, inbox: &mut Inbox, timed: bool) -> Result<Option<Mail>> {
         self.free().await;
         self.parcel.add_notice(ROOT, &Notice::Parked { timed, commands: self.commands });
         self.flush(Urgency::Now);
@@ -272,16 +298,14 @@ impl Driver {
             // A store that is down for a while must not end a wait of days.
             match self.keeper.peek(&self.session_id).await {
                 Ok(Some(stored)) if stored.seq == seq => {}
-                Ok(Some(stored)) if stored.info.status == SessionStatus::Interrupted => {
-                    return Ok(Some(machine.outcome(Conclusion::Interrupted)));
-                }
+                Ok(Some(stored)) if stored.info.status == SessionStatus::Interrupted => return Ok(None),
                 Ok(_) => return Err(superseded(&self.session_id)),
                 Err(_) => {}
             }
             if let Some(mail) = waking.take() {
                 match self.take_session().await? {
                     Some(found) if found == seq && self.keeper.written_at(&self.session_id, seq).await? == Some(at) => {
-                        return self.feed(machine, mail).map(|()| None);
+                        return Ok(Some(mail));
                     }
                     Some(_) => return Err(superseded(&self.session_id)),
                     None => waking = Some(mail),
@@ -291,7 +315,7 @@ impl Driver {
             }
             tokio::select! {
                 () = watch.changed() => {}
-                mail = self.next_mail(machine.deadline()) => {
+                mail = until(machine.deadline(), inbox.recv()) => {
                     waking = Some(mail).filter(|mail| !matches!(mail, Mail::Lost));
                     watch = Watch::eager(&self.keeper, &self.session_id);
                 }
@@ -307,16 +331,10 @@ impl Driver {
     }
 
     async fn free(&mut self) {
-        self.calls.drain().for_each(|(_, call)| call.abort());
+        self.calls.abort_all();
         if let Some(hold) = self.hold.take() {
             hold.release().await;
         }
         self.at_work = None;
-    }
-}
-
-impl Drop for Driver {
-    fn drop(&mut self) {
-        self.calls.values().for_each(AbortHandle::abort);
     }
 }

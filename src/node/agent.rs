@@ -3,7 +3,7 @@
 use super::equipment::Equipment;
 use super::store::Store;
 use crate::driver::{self, Keeper, RunHandle, SessionOp};
-use crate::protocol::{Answer, Command, ToolOutput, from_json, to_json};
+use crate::protocol::{Answer, Command, from_json, to_json};
 use crate::run::check_input;
 use napi::bindgen_prelude::*;
 use napi_derive::napi;
@@ -63,8 +63,10 @@ impl Run {
     /// The two answers of every step, without their JSON: a tool's result that is only `text`, or else 'ok'.
     #[napi(catch_unwind)]
     pub fn answer(&self, id: u32, text: Option<String>) -> bool {
-        let answer = text.map_or(Answer::Ok, |text| Answer::Output(ToolOutput::text(text, false)));
-        self.inner.send(Command::Answer { id, answer })
+        match text {
+            Some(text) => self.inner.send_result(id, text),
+            None => self.inner.send(Command::Answer { id, answer: Answer::Ok }),
+        }
     }
 
     #[napi(catch_unwind)]

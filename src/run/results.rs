@@ -40,6 +40,21 @@ fn failure(call_id: &str, code: ToolErrorCode, message: impl Into<String>, durat
 }
 
 impl Machine {
+    /// Whether a result for this op would be recorded and announced, and nothing else would happen until the observers
+    /// have had it. That takes microseconds, however long the session is.
+    pub fn result_only_ends_step(&self, id: OpId) -> bool {
+        let is_only_op =
+            matches!(&self.ops[..], [Op { id: only, thread: ROOT, task: Task::Tool(_), .. }] if *only == id);
+        let has = |hook| self.has_hook(ROOT, hook);
+        is_only_op
+            && (has(Hook::OnToolEnd) || has(Hook::OnEvent))
+            && !has(Hook::OnPostActing)
+            && self.session[ROOT].calls.iter().filter(|call| call.is_open()).count() == 1
+            && self.session.waits.open.is_empty()
+            && self.intake.is_empty()
+            && self.stop.is_none()
+    }
+
     pub(super) fn tool_answered(&mut self, thread: ThreadId, running: Running, answer: Answer) {
         let (call_id, took) = (&running.call_id, self.now.saturating_sub(running.since));
         let output = match (answer, running.cut) {

@@ -235,6 +235,10 @@ impl Store for MemoryStore {
         done(self.state().delete(&lease))
     }
 
+    fn is_instant(&self) -> bool {
+        true
+    }
+
     fn poll_interval(&self) -> Option<Duration> {
         None
     }

@@ -41,6 +41,11 @@ pub trait Store: Send + Sync {
         self.append(append)
     }
 
+    /// Whether its futures are ready at once, with no thread kept waiting.
+    fn is_instant(&self) -> bool {
+        false
+    }
+
     /// The session, with its records past the first `after`.
     fn read(&self, session_id: String, after: u64) -> Stored<'_, Option<StoredSession>>;
 

@@ -1,4 +1,4 @@
-// Drains the one ordered outbox. It never awaits, and does one batch in each turn of the event loop.
+// Drains the one ordered outbox. It never awaits, and does at most two batches in a turn of the event loop.
 import { setImmediate } from 'node:timers'
 import { describe, toError, warn } from '../errors.js'
 import type { ErrorData, StoreRequest } from '../protocol.js'
@@ -69,7 +69,15 @@ export function postpone(step: () => void): void {
 
 function drain(): void {
   isDraining = true
-  isPaused = false
+  let isDone = takeBatch()
+  // Often what came of the first a moment later, and not worth a turn of its own.
+  if (!isDone && !isPaused) isDone = takeBatch()
+  isDraining = isPaused = false
+  if (!isDone) setImmediate(drain)
+}
+
+/** true if nothing is left, and the bell will ring for what comes next. */
+function takeBatch(): boolean {
   try {
     while (!isPaused && postponed.length > 0) postponed.shift()?.()
     if (!lines.peek()) lines.load(host().take())
@@ -78,10 +86,9 @@ function drain(): void {
     // A throw from here would end the host process.
     warn(`runspool could not deliver an event: ${describe(error)}. Please report this.`)
   }
-  if (!lines.peek()) lines.load('')
-  const goesOn = isPaused || lines.peek() || postponed.length > 0 || !host().rearm()
-  isDraining = isPaused = false
-  if (goesOn) setImmediate(drain)
+  if (lines.peek()) return false
+  lines.load('')
+  return !isPaused && postponed.length === 0 && host().rearm()
 }
 
 function deliver(): void {

@@ -4,7 +4,7 @@ import { AgentError, describe } from '../errors.js'
 import type { Dict, Maybe } from '../messages.js'
 import type { Answer } from '../protocol.js'
 import { isStandard, validate } from '../schema.js'
-import { type Tool, type ToolContext, toOutput } from '../tools.js'
+import { isToolResult, resultText, type Tool, type ToolContext, toOutput } from '../tools.js'
 import { aroundCall } from './around.js'
 import type { AskOf, Op } from './asks.js'
 import { isThenable } from './bus.js'
@@ -65,6 +65,6 @@ export function execute({ tool: handle, call, idempotencyKey }: AskOf<'execute'>
 }
 
 function answerOf(result: unknown): Answer | PlainResult {
-  if (typeof result === 'string' && result.isWellFormed()) return { plain: result }
-  return { output: toOutput(result, 'The tool ran, but its result') }
+  const name = 'The tool ran, but its result'
+  return isToolResult(result) ? { output: toOutput(result, name) } : { plain: resultText(result, name).toWellFormed() }
 }
