@@ -12,10 +12,6 @@ mod store;
 
 use crate::protocol::{Error, to_json};
 
-/// A step is hundreds of small allocations, many of them freed on another thread.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// JavaScript makes an `AgentError` of the message.
 impl From<Error> for napi::Error {
     fn from(error: Error) -> Self {

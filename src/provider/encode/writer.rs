@@ -13,10 +13,12 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// With room for the whole request, since growing would copy the history again.
+    /// With room for the whole request, since growing would copy the history again. Rounded up, so that a session's
+    /// growing requests reuse one block: malloc maps a large one of a new size afresh, at a fault for every page.
     pub fn sized_for(request: &ModelRequest) -> Self {
         let content = super::content_bytes(request);
-        Self { bytes: Vec::with_capacity(content + content / 16 + (request.messages.len() + 8) * MESSAGE_BYTES) }
+        let size = content + content / 16 + (request.messages.len() + 8) * MESSAGE_BYTES;
+        Self { bytes: Vec::with_capacity(size.next_power_of_two()) }
     }
 
     fn separate(&mut self) {
