@@ -11,7 +11,7 @@ use super::{
 use crate::protocol::{Delta, Error, ErrorCode, ModelRequest, Reply, Result};
 use bytes::Bytes;
 use reqwest::{
-    RequestBuilder, Response, Url,
+    Client, Method, Request, Response, Url,
     header::{self, HeaderMap, HeaderValue},
 };
 use serde::Deserialize;
@@ -111,19 +111,17 @@ impl Endpoint {
         api_key: Option<&str>,
         sink: &mut impl DeltaSink,
     ) -> Result<Reply, Failure> {
-        let mut headers = self.headers.clone();
-        if let Some(key) = api_key.map_or_else(|| Ok(self.key.clone()), |key| key_header(self.api, key))? {
-            let name = if self.api == Api::Messages { "x-api-key" } else { "authorization" };
-            headers.entry(name).or_insert(key);
-        }
+        let key = api_key.map_or_else(|| Ok(self.key.clone()), |key| key_header(self.api, key))?;
         let client = http.client(&self.url).await?;
         let Encoded { body, provenance } = self.encode(request).await?;
-        let sending = self.send(client.post(self.url.clone()).headers(headers).body(body));
+        let sending = self.send(client, key, body.into());
         let response = timeout(self.idle_timeout, sending).await.map_err(|_| self.silent())?;
-        let response = response.map_err(|error| self.disconnected(error))?;
+        let mut response = response.map_err(|error| self.disconnected(error))?;
         if !response.status().is_success() {
             return Err(self.refusal(response).await);
         }
+        // Their values would keep the connection's first read buffer for as long as the stream lasts.
+        response.headers_mut().clear();
         let mut decoder = Decoder::new(provenance);
         let reply = self.read_body(response, &mut decoder, sink).await.and_then(|()| decoder.finish());
         forward(&mut decoder, sink).await;
@@ -135,14 +133,25 @@ impl Endpoint {
 
     /// llama.cpp closes a connection after a stream without saying so, and after a quick tool the next request is
     /// already on it. The server never read that one, so it is sent again as a part of the same attempt.
-    async fn send(&self, request: RequestBuilder) -> reqwest::Result<Response> {
+    async fn send(&self, client: &Client, key: Option<HeaderValue>, body: Bytes) -> reqwest::Result<Response> {
         let is_recent = |at: Instant| at.elapsed() < HANG_UP_WINDOW;
         let follows_reply = || self.last_reply_at.lock().is_ok_and(|at| at.is_some_and(is_recent));
-        let again = request.try_clone();
-        match (request.send().await, again) {
-            (Err(error), Some(again)) if !error.is_connect() && follows_reply() => again.send().await,
-            (outcome, _) => outcome,
+        let post = || client.execute(self.post(key.clone(), body.clone()));
+        match post().await {
+            Err(error) if !error.is_connect() && follows_reply() => post().await,
+            outcome => outcome,
         }
+    }
+
+    fn post(&self, key: Option<HeaderValue>, body: Bytes) -> Request {
+        let mut request = Request::new(Method::POST, self.url.clone());
+        *request.body_mut() = Some(body.into());
+        *request.headers_mut() = self.headers.clone();
+        if let Some(key) = key {
+            let name = if self.api == Api::Messages { "x-api-key" } else { "authorization" };
+            request.headers_mut().entry(name).or_insert(key);
+        }
+        request
     }
 
     async fn encode(&self, request: &ModelRequest) -> Result<Encoded> {

@@ -189,9 +189,9 @@ impl Machine {
         Some(Commit::new(&self.session, std::mem::take(&mut self.records)))
     }
 
-    pub fn poll_effects(&mut self) -> Vec<Effect> {
+    pub fn poll_effects(&mut self) -> impl Iterator<Item = Effect> {
         self.is_at_rest = false;
-        std::mem::take(&mut self.effects)
+        self.effects.drain(..)
     }
 
     /// It has parked or ended, so its effects must be performed before it takes another input.

@@ -130,8 +130,10 @@ impl Machine {
 
     pub(super) fn reply_steered(&mut self, thread: ThreadId, mut attempt: Attempt, mut replied: Replied, by: Steering) {
         let Steering { changed_by, system, reply, drop_reply, goto, stop, .. } = by;
-        let old = replied.message.clone();
-        let mut message = if drop_reply == Some(true) { None } else { reply.or_else(|| old.as_deref().cloned()) };
+        let (old, is_dropped) = (replied.message.take(), drop_reply == Some(true));
+        let is_replaced =
+            is_dropped || reply.as_ref().is_some_and(|new| old.as_ref().is_none_or(|old| old.content != new.content));
+        let mut message = if is_dropped { None } else { reply.or_else(|| old.map(Arc::unwrap_or_clone)) };
         let goto = goto.filter(|_| stop.is_none());
         let (mut results, others) = match split_goto(message.as_ref(), goto.as_deref()) {
             Ok(parts) => parts,
@@ -140,7 +142,7 @@ impl Machine {
                 return self.fail(ErrorCode::HookFailed.error(format!("After onPostReasoning, {fault}.")));
             }
         };
-        if message.as_ref().map(|new| &new.content) != old.as_ref().map(|old| &old.content) {
+        if is_replaced {
             self.discard(thread, &mut attempt, DiscardReason::Replaced);
             keep_unmended(&mut replied.faults, message.as_ref());
         }

@@ -75,7 +75,7 @@ impl<'a> Process<'a> {
 
     fn turn(&mut self) -> ControlFlow<()> {
         self.commit()?;
-        for effect in self.machine.poll_effects() {
+        for effect in self.machine.poll_effects().collect::<Vec<_>>() {
             self.fault(1, "crash among effects")?;
             self.world.trace(format_args!("effect {effect:?}"));
             self.perform(effect)?;
