@@ -1,8 +1,9 @@
 //! What one Node environment shares: a runtime thread, the connection pools and the outbox.
 
+use super::headcount::Headcount;
 use super::outbox::Outbox;
 use super::parcel::{Parcel, Target};
-use super::{contained, lock};
+use super::{contained, lock, pace};
 use crate::protocol::{ErrorCode, Result, to_json};
 use crate::provider::Http;
 use crate::store::Bridge;
@@ -15,7 +16,7 @@ use tokio::task::AbortHandle;
 const BRIDGE: Target = 0;
 /// Schemas are checked by recursion. Pages that are never touched cost nothing.
 const STACK_BYTES: usize = 16 << 20;
-/// A read passes through three tasks. Taking a few sockets all the way keeps their runs in the CPU's cache meanwhile.
+/// A read passes through two tasks. Taking a few sockets all the way keeps their runs in the CPU's cache meanwhile.
 const SOCKETS_AT_ONCE: usize = 16;
 const POLLS_PER_READ: u32 = 8;
 
@@ -23,8 +24,7 @@ pub struct Host {
     pub outbox: Arc<Outbox>,
     pub bridge: Arc<Bridge>,
     pub(super) http: Http,
-    /// Each run that holds its session has a clone.
-    pub(super) at_work: Arc<()>,
+    pub(super) at_work: Headcount,
     worker: Mutex<Option<Worker>>,
 }
 
@@ -44,14 +44,14 @@ impl Host {
             parcel.add_value(request);
             for_bridge.send(&mut parcel);
         }));
-        Self { outbox, bridge, http: Http::default(), at_work: Arc::default(), worker: Mutex::default() }
+        Self { outbox, bridge, http: Http::default(), at_work: Headcount::default(), worker: Mutex::default() }
     }
 
     pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> Result<AbortHandle> {
         let mut slot = lock(&self.worker);
         let worker = match slot.take() {
             Some(worker) => worker,
-            None => Worker::start().map_err(|error| {
+            None => Worker::start(self.at_work.clone()).map_err(|error| {
                 ErrorCode::Internal
                     .error(format!("runspool cannot start its thread ({error}). Raise the process's limits."))
             })?,
@@ -87,10 +87,12 @@ impl Host {
 }
 
 impl Worker {
-    fn start() -> std::io::Result<Self> {
+    fn start(at_work: Headcount) -> std::io::Result<Self> {
         let runtime = Builder::new_current_thread()
             .max_io_events_per_tick(SOCKETS_AT_ONCE)
             .event_interval(SOCKETS_AT_ONCE as u32 * POLLS_PER_READ)
+            .on_thread_park(move || pace::before_rest(at_work.get()))
+            .on_thread_unpark(pace::after_rest)
             .enable_all()
             .thread_name("runspool-io")
             .build()?;

@@ -3,12 +3,14 @@
 
 mod follow;
 mod handle;
+mod headcount;
 mod hold;
 mod host;
 mod keeper;
 mod mailbox;
 mod model_calls;
 mod outbox;
+mod pace;
 mod parcel;
 mod run;
 mod sessions;

@@ -1,5 +1,6 @@
 //! Drives one machine from its opening to its outcome.
 
+use super::headcount::Head;
 use super::hold::{Hold, superseded};
 use super::mailbox::{Inbox, Mail, Sender, until};
 use super::model_calls::ModelCalls;
@@ -127,7 +128,7 @@ pub(super) struct Driver {
     session_id: String,
     /// Both are absent while parked.
     hold: Option<Hold>,
-    at_work: Option<Arc<()>>,
+    at_work: Option<Head>,
     mail: Sender,
     link: Arc<Link>,
     /// How many of each have come from JavaScript.
@@ -219,7 +220,7 @@ impl Driver {
 
     /// No other run, and no stream of this one, needs the thread.
     fn is_alone(&self) -> bool {
-        self.calls.is_quiet() && Arc::strong_count(&self.host.at_work) == 2
+        self.calls.is_quiet() && self.host.at_work.get() == 1
     }
 
     fn perform(&mut self, effect: Effect) {
@@ -325,7 +326,7 @@ impl Driver {
 
     /// The number of its records, or `None` if it is busy.
     async fn take_session(&mut self) -> Result<Option<u64>> {
-        self.at_work = Some(self.host.at_work.clone());
+        self.at_work = Some(self.host.at_work.add());
         self.hold = Hold::take(&self.keeper, &self.session_id, Some(self.mail.clone())).await?;
         Ok(self.hold.as_ref().map(|hold| hold.seq))
     }
