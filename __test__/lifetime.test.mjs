@@ -133,6 +133,36 @@ test("a timer that a tool leaves behind keeps neither the run's deps nor its age
   assert.equal(await printed(source), '0')
 })
 
+test('a finished run is freed by a minor collection, so that runs in a row do not grow the heap', async () => {
+  const source = `
+    const llm = { model: 'm', chat: ({ messages }) => ({ content: messages.length > 1 ? 'ok' : [call] }) }
+    const call = { type: 'tool_use', id: 'c', name: 'work', input: {} }
+    const hooks = { onToolEnd() {}, onPreActing() {} }
+    const agent = new Agent({ llm, hooks, tools: [tool('work', () => 'done')] })
+    const [runs, slots] = [100, 8000]
+    function held() {
+      gc({ type: 'minor' })
+      return process.memoryUsage().heapUsed
+    }
+    await agent.run('go')
+    gc()
+    const before = held()
+    for (let count = 0; count < runs; count++) await agent.run('go', { deps: new Array(slots) })
+    console.log((held() - before) / (runs * slots * 8))`
+  const share = Number(await printed(source))
+  assert.ok(share < 0.4, `${share} of the runs' deps are left`)
+})
+
+test('loading it leaves the process its huge pages', onLinux, async () => {
+  const source = `
+    import { readFileSync } from 'node:fs'
+    const setting = () => readFileSync('/proc/self/status', 'utf8').match(/THP_enabled.*/)?.[0]
+    const before = setting()
+    await import('runspool')
+    console.log(setting() === before)`
+  assert.equal((await runScript(source)).stdout.trim(), 'true')
+})
+
 test('no thread starts before the first run, and one serves them all', onLinux, async () => {
   const source = `
     import { readdirSync, readFileSync } from 'node:fs'

@@ -118,12 +118,8 @@ async fn holding<T>(hold: Hold, work: impl AsyncFnOnce(&Hold) -> Result<T>) -> R
 async fn store_new(keeper: &Arc<Keeper>, id: String, commit: Option<Commit>) -> Result<String> {
     let exists = || ErrorCode::InvalidArgument.error(format!("Session {id:?} exists already. Choose another id."));
     let hold = Hold::take(keeper, &id, None).await?.ok_or_else(exists)?;
-    let stored = match commit.filter(|_| hold.seq == 0) {
-        Some(commit) => hold.append(commit).await,
-        None => Err(exists()),
-    };
-    hold.release().await;
-    stored.map(|()| id)
+    holding(hold, async |hold| hold.append(commit.filter(|_| hold.seq == 0).ok_or_else(exists)?).await).await?;
+    Ok(id)
 }
 
 async fn create(keeper: &Arc<Keeper>, id: Option<String>, messages: Vec<Message>) -> Result<String> {

@@ -26,7 +26,7 @@ impl Agent {
     #[napi(catch_unwind)]
     pub fn start(&self, target: u32, start: String, equipment: &Equipment) -> Result<Run> {
         let start = from_json("What the run was given", &start)?;
-        Ok(Run { inner: RunHandle::start(&self.host, &self.keeper, target, start, equipment.inner.clone())? })
+        Ok(Run { inner: Some(RunHandle::start(&self.host, &self.keeper, target, start, equipment.inner.clone())?) })
     }
 
     #[napi(catch_unwind)]
@@ -44,7 +44,7 @@ impl Agent {
 
 #[napi]
 pub struct Run {
-    inner: RunHandle,
+    inner: Option<RunHandle>,
 }
 
 #[napi]
@@ -57,21 +57,27 @@ impl Run {
             Command::Steer(steer) => check_input(&steer.messages)?,
             other => other.check_limits(&what)?,
         }
-        Ok(self.inner.send(command))
+        Ok(self.inner.as_ref().is_some_and(|run| run.send(command)))
     }
 
     /// The two answers of every step, without their JSON: a tool's result that is only `text`, or else 'ok'.
     #[napi(catch_unwind)]
     pub fn answer(&self, id: u32, text: Option<String>) -> bool {
-        match text {
-            Some(text) => self.inner.send_result(id, text),
-            None => self.inner.send(Command::Answer { id, answer: Answer::Ok }),
-        }
+        self.inner.as_ref().is_some_and(|run| match text {
+            Some(text) => run.send_result(id, text),
+            None => run.send(Command::Answer { id, answer: Answer::Ok }),
+        })
     }
 
     #[napi(catch_unwind)]
     pub fn equip(&self, equipment: &Equipment) {
-        self.inner.equip(equipment.inner.clone());
+        self.inner.iter().for_each(|run| run.equip(equipment.inner.clone()));
+    }
+
+    /// Frees the run's memory, which V8 does not count, and would leave until its next full collection.
+    #[napi(catch_unwind)]
+    pub fn close(&mut self) {
+        self.inner = None;
     }
 }
 

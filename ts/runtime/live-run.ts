@@ -20,7 +20,7 @@ import type { Lines } from './lines.js'
 import { type NativeRun, type NativeStore, native, newHandle } from './native.js'
 import { takeLine } from './notices.js'
 import { Requests } from './requests.js'
-import { currentScope, Scope } from './scope.js'
+import { currentScope, Link, Scope } from './scope.js'
 import type { Joining } from './starting.js'
 import { Thread } from './thread.js'
 
@@ -70,7 +70,7 @@ export class LiveRun implements dispatcher.Receiver {
     this.#native = native(() => core.native.start(this.#target, callerJson(start, 'The input'), equipment.native))
     this.#equipment = [equipment]
     this.sessionId = start.sessionId
-    this.scope = new Scope(new WeakRef(this), currentScope())
+    this.scope = new Scope(new Link(), currentScope())
     this.#context = this.scope.enter(() => new AsyncResource('runspool.Run'))
     this.root = new Thread(this, 0, { agentName: core.agent.name, runId: caller.runId, sessionId: this.sessionId })
     this.threads.set(0, this.root)
@@ -205,6 +205,7 @@ export class LiveRun implements dispatcher.Receiver {
     if (timed || !this.isParked) return
     this.#state = 'parked'
     this.#watch(undefined)
+    this.scope.link.loosen()
     dispatcher.setResting(this.#target, this)
   }
 
@@ -215,6 +216,9 @@ export class LiveRun implements dispatcher.Receiver {
     clearTimeout(this.#grace)
     dispatcher.remove(this.#target)
     this.core.removeRun(this)
+    this.#native.close()
+    if (this.ops.size > 0 || this.lane.hasUnsettled) this.scope.link.loosen()
+    else this.scope.link.cut()
 
     this.#abandonWork(conclusion)
     this.audience.endAll(outcome)
@@ -233,6 +237,7 @@ export class LiveRun implements dispatcher.Receiver {
 
   #work(): void {
     this.#state = 'working'
+    this.scope.link.hold(this)
     dispatcher.setWorking(this.#target, this)
     this.#watch(this.core.config.registry)
   }

@@ -22,6 +22,7 @@ export interface NativeRun {
   send(what: string, command: string): boolean
   answer(id: number, text?: string): boolean
   equip(equipment: NativeEquipment): void
+  close(): void
 }
 export interface NativeEvaluator {
   record(sample: string): void

@@ -8,6 +8,30 @@ const storage = new AsyncLocalStorage<Scope>()
 /** Stands for an op's id in the scope of observers. Rust counts from 1. */
 export const OBSERVING = 0
 
+/** A run's scopes reach it through this. */
+export class Link {
+  #firm: LiveRun | undefined
+  #weak: WeakRef<LiveRun> | undefined
+
+  get run(): LiveRun | undefined {
+    return this.#firm ?? this.#weak?.deref()
+  }
+
+  /** While the run works. V8 keeps what a WeakRef names until a full collection, so most runs never get one. */
+  hold(run: LiveRun): void {
+    this.#firm = run
+  }
+
+  loosen(): void {
+    if (this.#firm) this.#weak ??= new WeakRef(this.#firm)
+    this.#firm = undefined
+  }
+
+  cut(): void {
+    this.#firm = this.#weak = undefined
+  }
+}
+
 /**
  * Holds ids, and reaches its run only through `link`, since every timer and socket that user code opens keeps its
  * scope, long after the run.
@@ -16,7 +40,7 @@ export class Scope {
   #counts: Map<string, number> | undefined
 
   constructor(
-    readonly link: WeakRef<LiveRun>,
+    readonly link: Link,
     /** The scope of the code that called `run`. */
     readonly outer: Scope | undefined,
     readonly threadId = 0,
@@ -30,7 +54,7 @@ export class Scope {
    * any run", or what it adds to the buffers would go to the next run, which may be someone else's.
    */
   get run(): LiveRun | undefined {
-    const run = this.link.deref()
+    const { run } = this.link
     if (!run?.hasEnded) return run
     if (this.opId === OBSERVING) return run.lane.hasUnsettled ? run : undefined
     return this.opId !== undefined && run.ops.has(this.opId) ? run : undefined

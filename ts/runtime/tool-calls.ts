@@ -53,13 +53,17 @@ export async function needsApproval({ tool: handle, args }: AskOf<'needs_approva
 export function execute({ tool: handle, call, idempotencyKey }: AskOf<'execute'>, op: Op): Maybe<Answer | PlainResult> {
   const tool = toolOf(op, handle)
   const { thread } = op
+  const step: ToolContext['step'] = (name, fn) => quiet(thread.run.requests.step(op, name, fn))
+  const progress = (data: unknown): void => {
+    if (thread.run.ops.has(op.id) && !op.stop.reason) thread.emit('agent.tool_progress', { toolCallId: call.id, data })
+  }
+  // Named first: V8 takes a function that is written straight into a property for long-lived, and would then keep
+  // the whole run until a full collection.
   const ctx = op.ctx as ToolContext
   ctx.toolCallId = call.id
   ctx.idempotencyKey = idempotencyKey
-  ctx.step = (name, fn) => quiet(thread.run.requests.step(op, name, fn))
-  ctx.progress = (data) => {
-    if (thread.run.ops.has(op.id) && !op.stop.reason) thread.emit('agent.tool_progress', { toolCallId: call.id, data })
-  }
+  ctx.step = step
+  ctx.progress = progress
   const result = aroundCall(thread, call, ctx, () => withArgs(tool, call.args, (args) => tool.execute(args, ctx)))
   return isThenable(result) ? Promise.resolve(result).then(answerOf) : answerOf(result)
 }
