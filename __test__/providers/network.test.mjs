@@ -3,7 +3,9 @@ import assert from 'node:assert/strict'
 import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
 import http from 'node:http'
+import http2 from 'node:http2'
 import https from 'node:https'
+import net from 'node:net'
 import { test } from 'node:test'
 import { fileURLToPath } from 'node:url'
 import { Agent } from 'runspool'
@@ -20,21 +22,32 @@ const NO_PROXIES = Object.fromEntries(
 )
 const tlsFile = (name) => fileURLToPath(new URL(`../wire/tls/${name}`, import.meta.url))
 
-/** Answers any request with `text`, and refuses tunnels. */
-async function listen(t, server, text) {
+const certified = (name) => ({
+  cert: readFileSync(tlsFile(`${name}.pem`)),
+  key: readFileSync(tlsFile(`${name}-key.pem`)),
+})
+
+/** Answers with `text` any request that `intercept` leaves, and refuses tunnels unless they can lead to `exit`. */
+async function listen(t, server, text, { intercept, exit } = {}) {
   const seen = []
   server.on('request', (req, res) => {
     seen.push(req)
+    if (intercept?.(req, res, seen.length)) return
     const events = eventsOf('chat', text).map((event) => frame('chat', event, 'chatcmpl-1'))
     req.resume().on('end', () => res.writeHead(200, { 'content-type': 'text/event-stream' }).end(events.join('')))
   })
   server.on('connect', (req, socket) => {
     seen.push(req)
-    socket.on('error', () => {}).end('HTTP/1.1 403 Forbidden\r\n\r\n')
+    socket.on('error', () => {})
+    if (!exit) return socket.end('HTTP/1.1 403 Forbidden\r\n\r\n')
+    socket.write('HTTP/1.1 200 OK\r\n\r\n')
+    const onward = net.connect(exit.port, '127.0.0.1').on('error', () => {})
+    socket.pipe(onward).pipe(socket)
   })
   await once(server.listen(0, '127.0.0.1'), 'listening')
   t.after(() => server.close())
-  return { host: `127.0.0.1:${server.address().port}`, seen }
+  const { port } = server.address()
+  return { host: `127.0.0.1:${port}`, port, seen }
 }
 
 /** The answer, or the error's code and message. */
@@ -62,16 +75,57 @@ test('HTTP_PROXY carries a call, unless the host is loopback or in NO_PROXY', as
 
 test("https_proxy is asked for a tunnel without the key, and a refusal does not show the proxy's password", async (t) => {
   const proxy = await listen(t, http.createServer(), 'Unused')
-  const outcome = await call(`https://${REMOTE}`, { https_proxy: `http://me:hunter2@${proxy.host}` })
+  const outcome = await call('https://model.invalid', { https_proxy: `http://me:hunter2@${proxy.host}` })
   assert.match(outcome, /^network: .*proxy/)
   assert.doesNotMatch(outcome, /hunter2/)
   const [{ method, url, headers }] = proxy.seen
-  assert.deepEqual([method, url, headers.authorization], ['CONNECT', `${REMOTE}:443`, undefined])
+  assert.deepEqual([method, url, headers.authorization], ['CONNECT', 'model.invalid:443', undefined])
+})
+
+test("a plain or a TLS proxy's tunnel carries HTTP/2, and the server never sees the proxy's password", async (t) => {
+  const tls = certified('remote')
+  for (const [scheme, server] of [
+    ['http', http.createServer()],
+    ['https', https.createServer(tls)],
+  ]) {
+    const exit = await listen(t, http2.createSecureServer(tls), 'Tunnelled')
+    const proxy = await listen(t, server, 'Unused', { exit })
+    const env = { HTTPS_PROXY: `${scheme}://me:pw@${proxy.host}`, NODE_EXTRA_CA_CERTS: tlsFile('remote.pem') }
+    assert.equal(await call('https://model.invalid/v1', env), 'Tunnelled')
+    const secrets = ({ headers }) => [headers.authorization, headers['proxy-authorization']]
+    assert.deepEqual(proxy.seen.map(secrets), [[undefined, `Basic ${btoa('me:pw')}`]])
+    assert.deepEqual(exit.seen.map(secrets), [['Bearer sk-key', undefined]])
+  }
+})
+
+test('a request that an HTTP/2 server refuses unread is sent again, twice at most, and no other reset is', async (t) => {
+  const { NGHTTP2_REFUSED_STREAM: refused, NGHTTP2_INTERNAL_ERROR: broken } = http2.constants
+  for (const [code, times, outcome, requests] of [
+    [refused, 2, /^Hi$/, 3],
+    [refused, 3, /^network/, 3],
+    [broken, 1, /^network/, 1],
+  ]) {
+    const intercept = ({ stream }, _, nth) => nth <= times && !stream.close(code)
+    const { host, seen } = await listen(t, http2.createSecureServer(certified('loopback')), 'Hi', { intercept })
+    assert.match(await call(`https://${host}`, { NODE_EXTRA_CA_CERTS: tlsFile('ca.pem') }), outcome)
+    assert.equal(seen.length, requests)
+  }
+})
+
+test('redirects within the origin are followed five times at most', async (t) => {
+  for (const [times, outcome] of [
+    [5, /^Hi$/],
+    [6, /^bad_request: .*redirected/],
+  ]) {
+    const intercept = (_, res, nth) => nth <= times && res.writeHead(308, { location: `${nth}/` }).end()
+    const { host, seen } = await listen(t, http.createServer(), 'Hi', { intercept })
+    assert.match(await call(`http://${host}`, {}), outcome)
+    assert.deepEqual(seen.map(({ url }) => url).slice(5), ['/chat/1/2/3/4/5/'])
+  }
 })
 
 test('a private CA is trusted once NODE_EXTRA_CA_CERTS names it', async (t) => {
-  const [cert, key] = ['loopback.pem', 'loopback-key.pem'].map((name) => readFileSync(tlsFile(name)))
-  const { host, seen } = await listen(t, https.createServer({ cert, key }), 'Trusted')
+  const { host, seen } = await listen(t, https.createServer(certified('loopback')), 'Trusted')
   assert.match(await call(`https://${host}`, { NODE_EXTRA_CA_CERTS: undefined }), /^network: .*NODE_EXTRA_CA_CERTS/)
   assert.deepEqual(seen, [])
   assert.equal(await call(`https://${host}`, { NODE_EXTRA_CA_CERTS: tlsFile('ca.pem') }), 'Trusted')

@@ -5,23 +5,26 @@ use super::{
     decode::Progress,
     encode::{Encoded, content_bytes, encode},
     failure::{MAX_ERROR_BYTES, retry_after_ms},
-    head::{invalid, key_header, request_headers, request_url},
+    head::{invalid, key_header, request_address, request_headers},
+    http::{Address, Client},
     secrets::Secrets,
 };
 use crate::protocol::{Delta, Error, ErrorCode, ModelRequest, Reply, Result};
 use bytes::Bytes;
-use reqwest::{
-    Client, Method, Request, Response, Url,
+use hyper::{
+    Response,
+    body::{Body, Incoming},
     header::{self, HeaderMap, HeaderValue},
 };
+use hyper_util::client::legacy;
 use serde::Deserialize;
 use std::{
     collections::BTreeMap,
     future::poll_fn,
     mem::replace,
-    pin::pin,
+    pin::{Pin, pin},
     sync::Mutex,
-    task::Poll,
+    task::{Context, Poll, ready},
     time::{Duration, SystemTime},
 };
 use tokio::time::{Instant, sleep, timeout};
@@ -59,7 +62,7 @@ pub trait DeltaSink: Send {
 /// A checked [`EndpointConfig`].
 pub struct Endpoint {
     api: Api,
-    url: Url,
+    address: Address,
     key: Option<HeaderValue>,
     headers: HeaderMap,
     idle_timeout: Duration,
@@ -74,13 +77,13 @@ impl Endpoint {
         if idle_timeout_ms == 0 {
             return Err(invalid("`idleTimeoutMs` must be at least 1."));
         }
-        let url = request_url(api, &base_url)?;
+        let address = request_address(api, &base_url)?;
         let mut secrets = Secrets::default();
         headers.values().chain(&api_key).for_each(|value| secrets.add(value));
-        url.query_pairs().for_each(|(_, value)| secrets.add(&value));
+        address.url.query_pairs().for_each(|(_, value)| secrets.add(&value));
         Ok(Self {
             api,
-            url,
+            address,
             key: key_header(api, api_key.as_deref().unwrap_or_default())?,
             headers: request_headers(api, &headers)?,
             idle_timeout: Duration::from_millis(idle_timeout_ms),
@@ -112,18 +115,18 @@ impl Endpoint {
         sink: &mut impl DeltaSink,
     ) -> Result<Reply, Failure> {
         let key = api_key.map_or_else(|| Ok(self.key.clone()), |key| key_header(self.api, key))?;
-        let client = http.client(&self.url).await?;
+        let client = http.client(&self.address.url).await?;
         let Encoded { body, provenance } = self.encode(request).await?;
         let sending = self.send(client, key, body.into());
         let response = timeout(self.idle_timeout, sending).await.map_err(|_| self.silent())?;
-        let mut response = response.map_err(|error| self.disconnected(error))?;
+        let response = response.map_err(|error| self.disconnected(&error, error.is_connect()))?;
         if !response.status().is_success() {
             return Err(self.refusal(response).await);
         }
-        // Their values would keep the connection's first read buffer for as long as the stream lasts.
-        response.headers_mut().clear();
+        // The headers would keep the connection's first read buffer for as long as the stream lasts.
+        let body = response.into_body();
         let mut decoder = Decoder::new(provenance);
-        let reply = self.read_body(response, &mut decoder, sink).await.and_then(|()| decoder.finish());
+        let reply = self.read_body(body, &mut decoder, sink).await.and_then(|()| decoder.finish());
         forward(&mut decoder, sink).await;
         if let (Ok(_), Ok(mut at)) = (&reply, self.last_reply_at.lock()) {
             *at = Some(Instant::now());
@@ -133,29 +136,32 @@ impl Endpoint {
 
     /// llama.cpp closes a connection after a stream without saying so, and after a quick tool the next request is
     /// already on it. The server never read that one, so it is sent again as a part of the same attempt.
-    async fn send(&self, client: &Client, key: Option<HeaderValue>, body: Bytes) -> reqwest::Result<Response> {
+    async fn send(
+        &self,
+        client: &Client,
+        key: Option<HeaderValue>,
+        body: Bytes,
+    ) -> Result<Response<Incoming>, legacy::Error> {
         let is_recent = |at: Instant| at.elapsed() < HANG_UP_WINDOW;
         let follows_reply = || self.last_reply_at.lock().is_ok_and(|at| at.is_some_and(is_recent));
-        let post = || client.execute(self.post(key.clone(), body.clone()));
+        let post = || client.post(&self.address, || self.headers_with(key.clone()), &body);
         match post().await {
             Err(error) if !error.is_connect() && follows_reply() => post().await,
             outcome => outcome,
         }
     }
 
-    fn post(&self, key: Option<HeaderValue>, body: Bytes) -> Request {
-        let mut request = Request::new(Method::POST, self.url.clone());
-        *request.body_mut() = Some(body.into());
-        *request.headers_mut() = self.headers.clone();
+    fn headers_with(&self, key: Option<HeaderValue>) -> HeaderMap {
+        let mut headers = self.headers.clone();
         if let Some(key) = key {
             let name = if self.api == Api::Messages { "x-api-key" } else { "authorization" };
-            request.headers_mut().entry(name).or_insert(key);
+            headers.entry(name).or_insert(key);
         }
-        request
+        headers
     }
 
     async fn encode(&self, request: &ModelRequest) -> Result<Encoded> {
-        let (api, host) = (self.api, self.url.host_str().unwrap_or_default());
+        let (api, host) = (self.api, self.address.url.host_str().unwrap_or_default());
         if content_bytes(request) < HEAVY_CONTENT_BYTES {
             return encode(api, host, request);
         }
@@ -168,7 +174,7 @@ impl Endpoint {
 
     async fn read_body(
         &self,
-        mut response: Response,
+        mut body: Incoming,
         decoder: &mut Decoder,
         sink: &mut impl DeltaSink,
     ) -> Result<(), Failure> {
@@ -190,7 +196,7 @@ impl Endpoint {
             }
             let first = tokio::select! {
                 biased;
-                first = response.chunk() => first,
+                first = poll_fn(|context| poll_chunk(&mut body, context)) => first,
                 // Past its ending a reply is whole, whatever becomes of the connection.
                 () = &mut silence => return if progress == Progress::Open { Err(self.silent().into()) } else { Ok(()) },
             };
@@ -198,12 +204,12 @@ impl Endpoint {
             while let Some(read) = next {
                 let bytes = match read {
                     Ok(Some(bytes)) => bytes,
-                    Err(error) if decoder.progress() == Progress::Open => return Err(self.disconnected(error)),
+                    Err(error) if decoder.progress() == Progress::Open => return Err(self.disconnected(&error, false)),
                     _ => return Ok(()),
                 };
                 batched += bytes.len().max(1);
                 decoder.feed(bytes)?;
-                next = if batched < MAX_BATCH_BYTES { already_received(&mut response).await } else { None };
+                next = if batched < MAX_BATCH_BYTES { already_received(&mut body).await } else { None };
             }
             let is_news = forward(decoder, sink).await || decoder.progress() != progress;
             progress = decoder.progress();
@@ -213,7 +219,7 @@ impl Endpoint {
         }
     }
 
-    async fn refusal(&self, mut response: Response) -> Failure {
+    async fn refusal(&self, mut response: Response<Incoming>) -> Failure {
         let status = response.status().as_u16();
         if response.status().is_redirection() {
             let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
@@ -228,7 +234,7 @@ impl Endpoint {
         let mut body = Vec::new();
         let reading = async {
             while body.len() < MAX_ERROR_BYTES
-                && let Ok(Some(bytes)) = response.chunk().await
+                && let Ok(Some(bytes)) = poll_fn(|context| poll_chunk(response.body_mut(), context)).await
             {
                 body.extend_from_slice(&bytes);
             }
@@ -239,19 +245,23 @@ impl Endpoint {
     }
 
     fn silent(&self) -> Error {
-        let (origin, ms) = (self.url.origin().ascii_serialization(), self.idle_timeout.as_millis());
+        let (origin, ms) = (self.origin(), self.idle_timeout.as_millis());
         ErrorCode::Timeout.error(format!(
             "The model server at {origin} sent nothing for {ms} ms. Check that it is up, or raise `idleTimeoutMs`."
         ))
     }
 
-    fn disconnected(&self, error: reqwest::Error) -> Failure {
-        let (origin, error) = (self.url.origin().ascii_serialization(), error.without_url());
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+    fn origin(&self) -> String {
+        self.address.url.origin().ascii_serialization()
+    }
+
+    fn disconnected(&self, error: &dyn std::error::Error, while_connecting: bool) -> Failure {
+        let origin = self.origin();
+        let causes = std::iter::successors(Some(error), |&cause| cause.source());
         let details = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
         let message = if details.contains("certificate") {
             format!("The certificate of {origin} was refused. If a private CA signed it, set NODE_EXTRA_CA_CERTS.")
-        } else if error.is_connect() {
+        } else if while_connecting {
             format!("Could not connect to {origin}. Check `baseURL`, the proxy variables, and that the server is up.")
         } else {
             format!("The connection to {origin} broke. Try again, and check any proxy on the way.")
@@ -260,12 +270,17 @@ impl Endpoint {
     }
 }
 
+/// `None` at the body's end, which trailers are too.
+fn poll_chunk(body: &mut Incoming, context: &mut Context) -> Poll<hyper::Result<Option<Bytes>>> {
+    let frame = ready!(Pin::new(body).poll_frame(context)).transpose()?;
+    Poll::Ready(Ok(frame.and_then(|frame| frame.into_data().ok())))
+}
+
 /// The next chunk, if it needs no waiting. One network read may hold hundreds, which the connection's task hands
 /// over one at a time, so that task gets one turn first. `yield_now` would also poll the OS for each.
-async fn already_received(response: &mut Response) -> Option<reqwest::Result<Option<Bytes>>> {
-    let mut chunk = pin!(response.chunk());
+async fn already_received(body: &mut Incoming) -> Option<hyper::Result<Option<Bytes>>> {
     let mut gave_way = false;
-    poll_fn(|context| match chunk.as_mut().poll(context) {
+    poll_fn(|context| match poll_chunk(body, context) {
         Poll::Ready(read) => Poll::Ready(Some(read)),
         Poll::Pending if replace(&mut gave_way, true) => Poll::Ready(None),
         Poll::Pending => {

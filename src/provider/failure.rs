@@ -5,7 +5,7 @@ use super::{
     secrets::Secrets,
 };
 use crate::protocol::{Error, ErrorCode};
-use reqwest::header::HeaderMap;
+use hyper::header::HeaderMap;
 use std::time::SystemTime;
 
 /// The most of an error's body that is read.

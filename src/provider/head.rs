@@ -1,18 +1,17 @@
 //! A request's URL and headers, checked without ever showing their values.
 
 use super::Api;
+use super::http::{Address, NAME};
 use crate::protocol::{Error, ErrorCode, Result};
-use reqwest::{
-    Url,
-    header::{self, HeaderMap, HeaderName, HeaderValue},
-};
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use std::collections::BTreeMap;
+use url::Url;
 
 pub fn invalid(message: impl Into<String>) -> Error {
     ErrorCode::InvalidArgument.error(message)
 }
 
-pub fn request_url(api: Api, base_url: &str) -> Result<Url> {
+pub fn request_address(api: Api, base_url: &str) -> Result<Address> {
     let url = Url::parse(base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let mut url = url.ok_or_else(|| invalid("`baseURL` must be a URL that starts with http:// or https://."))?;
     if !url.username().is_empty() || url.password().is_some() {
@@ -26,7 +25,7 @@ pub fn request_url(api: Api, base_url: &str) -> Result<Url> {
     };
     url.set_path(&path);
     url.set_fragment(None);
-    Ok(url)
+    Address::new(url).ok_or_else(|| invalid("`baseURL` is too long, or has a character that HTTP does not allow."))
 }
 
 pub fn key_header(api: Api, key: &str) -> Result<Option<HeaderValue>> {
@@ -43,7 +42,8 @@ pub fn key_header(api: Api, key: &str) -> Result<Option<HeaderValue>> {
 pub fn request_headers(api: Api, custom: &BTreeMap<String, String>) -> Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    headers.insert(header::USER_AGENT, HeaderValue::from_static(concat!("runspool/", env!("CARGO_PKG_VERSION"))));
+    headers.insert(header::USER_AGENT, NAME);
+    headers.insert(header::ACCEPT, HeaderValue::from_static("*/*"));
     if api == Api::Messages {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }

@@ -1,6 +1,6 @@
 use super::*;
 use crate::provider::{Failure, failure::retry_after_ms};
-use reqwest::header::HeaderMap;
+use hyper::header::HeaderMap;
 use std::{iter, time::SystemTime};
 
 fn piece(piece: Value) -> Value {

@@ -1,17 +1,23 @@
-//! HTTP clients: their roots of trust, proxies and redirects.
+//! HTTP clients, with their roots of trust and their proxies.
+
+mod client;
+mod route;
+
+pub use client::{Address, Client};
 
 use crate::protocol::{Error, ErrorCode, Result};
-use reqwest::{Client, StatusCode, Url, redirect};
+use hyper::header::HeaderValue;
+use hyper_util::client::proxy::matcher::Matcher;
 use rustls::{
     ClientConfig, RootCertStore,
     crypto::CryptoProvider,
     pki_types::{CertificateDer, pem::PemObject},
 };
-use std::{env, net::IpAddr, sync::Arc, time::Duration};
+use std::{env, net::IpAddr, sync::Arc};
 use tokio::sync::OnceCell;
+use url::{Host, Url};
 
-const MAX_REDIRECTS: usize = 5;
-const PING_INTERVAL: Duration = Duration::from_secs(30);
+pub const NAME: HeaderValue = HeaderValue::from_static(concat!("runspool/", env!("CARGO_PKG_VERSION")));
 
 /// The connection pools of one Node environment. Each client is built when it is first needed.
 #[derive(Default)]
@@ -37,31 +43,25 @@ impl Http {
 }
 
 fn is_local(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>().map(|address| address.to_canonical());
-    host == "localhost"
-        || host.ends_with(".localhost")
-        || address.is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
+    let is_ours = |address: IpAddr| address.is_loopback() || address.is_unspecified();
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Ipv4(address)) => is_ours(address.into()),
+        Some(Host::Ipv6(address)) => is_ours(address.to_canonical()),
+        None => false,
+    }
 }
 
 fn build(local: bool, tls: bool) -> Result<Client> {
     // Reading the system's roots is most of a cold start, and plain HTTP has no use for them.
     let roots = if tls || (!local && proxy_uses_tls()) { trusted_roots() } else { RootCertStore::empty() };
-    let mut config = ClientConfig::builder_with_provider(cryptography())
+    let config = ClientConfig::builder_with_provider(cryptography())
         .with_safe_default_protocol_versions()
         .map_err(broken)?
         .with_root_certificates(roots)
         .with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-
-    let builder = Client::builder()
-        .tls_backend_preconfigured(config)
-        .redirect(redirect::Policy::custom(follow_within_origin))
-        .referer(false)
-        // Without pings, a dead HTTP/2 connection stays in the pool and takes every retry with it.
-        .http2_keep_alive_interval(PING_INTERVAL);
-    // A proxy's loopback is not ours. For other hosts reqwest reads the proxy variables.
-    if local { builder.no_proxy() } else { builder }.build().map_err(broken)
+    // A proxy's loopback is not ours.
+    Ok(Client::new(if local { Matcher::builder().build() } else { Matcher::from_env() }, config))
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in a fraction of the time")]
@@ -84,17 +84,6 @@ fn trusted_roots() -> RootCertStore {
     let extra = env::var_os("NODE_EXTRA_CA_CERTS").and_then(|path| std::fs::read(path).ok()).unwrap_or_default();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&extra).map_while(|certificate| certificate.ok()));
     roots
-}
-
-/// Another origin gets neither the headers nor the prompt. Other statuses would turn the POST into a GET.
-fn follow_within_origin(attempt: redirect::Attempt) -> redirect::Action {
-    let keeps_body = matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
-    let same_origin = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
-    if keeps_body && same_origin && attempt.previous().len() <= MAX_REDIRECTS {
-        attempt.follow()
-    } else {
-        attempt.stop()
-    }
 }
 
 fn broken(cause: impl std::fmt::Display) -> Error {
