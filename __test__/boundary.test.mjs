@@ -97,6 +97,22 @@ test('a hook that waits holds up neither another run nor a store in JavaScript',
   assert.ok(store.appends > 0)
 })
 
+test('a request goes out although its run is waiting for a later commit', async (t) => {
+  const { reply, opened } = manual()
+  const { llm } = await startModel(t, [reply, 'ok'])
+  class Stalling extends MemoryStore {
+    appends = 0
+    async append(append) {
+      this.appends += 1
+      if (this.appends === 1) run.steer('more')
+      if (this.appends === 2) (await opened).end()
+      return super.append(append)
+    }
+  }
+  const run = new Agent({ llm, store: new Stalling() }).stream('go')
+  assert.equal((await run.result).answer, 'ok')
+})
+
 test('a message crosses once: each model call shows hooks the very objects of the last', async () => {
   const histories = []
   const hooks = { onLLMStart: (messages) => histories.push(messages) }

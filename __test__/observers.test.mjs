@@ -122,20 +122,21 @@ test('hooks run one after another, with `this` kept, and the run waits for them'
   assert.equal(log.join(' '), '+a -a +b -b +c -c tool +a -a +b -b +c -c')
 })
 
-test('onPreActing waits for the observers of its reply, and is not called if one of them cancels', async () => {
-  for (const cancels of [false, true]) {
+test('onPreActing waits for the observers of its reply, and is not called if one of them stops the run', async () => {
+  const stops = [({ agent, sessionId }) => agent.cancel(sessionId), ({ agent }) => agent.close({ drainMs: 60_000 })]
+  for (const stop of [undefined, ...stops]) {
     const log = []
     const hooks = {
-      async onLLMEnd(_, { agent, sessionId }) {
+      async onLLMEnd(_, ctx) {
         await turn()
         log.push('onLLMEnd')
-        if (cancels) agent.cancel(sessionId)
+        stop?.(ctx)
       },
       onPreActing: () => void log.push('onPreActing'),
     }
     const agent = new Agent({ llm: toolThenAnswer(), hooks, tools: [anyTool('noop', () => void log.push('noop'))] })
-    assert.equal((await agent.run('go')).status, cancels ? 'interrupted' : 'succeeded')
-    assert.deepEqual(log, cancels ? ['onLLMEnd'] : ['onLLMEnd', 'onPreActing', 'noop', 'onLLMEnd'])
+    assert.equal((await agent.run('go')).status, stop ? 'interrupted' : 'succeeded')
+    assert.deepEqual(log, stop ? ['onLLMEnd'] : ['onLLMEnd', 'onPreActing', 'noop', 'onLLMEnd'])
   }
 })
 

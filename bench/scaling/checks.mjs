@@ -1,17 +1,22 @@
 // Each check gives rows of what was measured, its figures, its bound and whether that was kept.
 import { number, table, verdict } from '../report.mjs'
-import { measure } from '../setup.mjs'
+import { measure, medianOf } from '../setup.mjs'
 import { OURS, PEERS } from '../workloads.mjs'
 import { installedMB, runspoolMB } from './size.mjs'
 
-/** What two equal costs may differ by, each measured once. */
+/** What two equal costs may differ by. */
 const NOISE = 1.25
+/** The probes whose figures vary from one process to the next. */
+const TIMED = ['crowd', 'session', 'resume']
+const TIMED_ROUNDS = 5
 const MAX_INSTALLED_MB = 20
 
-/** Runs a probe at each size, and gives `rowsOf` the results, unless one failed. */
+/** Runs a probe at each size in turn, and gives `rowsOf` the medians, unless one failed. */
 function probe(node, name, adapter, sizes, rowsOf) {
-  const results = sizes.map((size) => measure(node, '--expose-gc', 'scaling/probe.mjs', name, adapter, String(size)))
-  return results.every(Boolean) ? rowsOf(...results) : [[`${name}, \`${adapter}\``, 'failed', '', false]]
+  const at = (size) => measure(node, '--expose-gc', 'scaling/probe.mjs', name, adapter, String(size))
+  const rounds = Array.from({ length: TIMED.includes(name) ? TIMED_ROUNDS : 1 }, () => sizes.map(at))
+  if (!rounds.flat().every(Boolean)) return [[`${name}, \`${adapter}\``, 'failed', '', false]]
+  return rowsOf(...sizes.map((_, size) => medianOf(rounds.map((round) => round[size]))))
 }
 
 function growth(what, unit, before, after, most) {

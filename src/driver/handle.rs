@@ -2,7 +2,7 @@
 
 use super::mailbox::{Mail, Sender};
 use super::parcel::Target;
-use super::run::{Driver, Link};
+use super::run::{Common, Driver};
 use super::{Host, Keeper, lock};
 use crate::protocol::{Answer, Command, Handle, OpId, Result, Start, ToolOutput};
 use crate::provider::Endpoint;
@@ -26,7 +26,7 @@ pub struct Equipment {
 pub struct RunHandle {
     mail: Sender,
     sent: Cell<u64>,
-    link: Arc<Link>,
+    common: Arc<Common>,
     task: AbortHandle,
 }
 
@@ -40,15 +40,15 @@ impl RunHandle {
     ) -> Result<Self> {
         start.check_limits()?;
         let (mail, inbox) = mpsc::unbounded_channel();
-        let link = Arc::<Link>::default();
-        let driver = Driver::new(host.clone(), keeper.clone(), target, &start.session_id, mail.clone(), link.clone());
+        let common = Arc::<Common>::default();
+        let driver = Driver::new(host.clone(), keeper.clone(), target, &start.session_id, mail.clone(), common.clone());
         let task = host.spawn(driver.run(inbox, start, with))?;
-        Ok(Self { mail, sent: Cell::new(0), link, task })
+        Ok(Self { mail, sent: Cell::new(0), common, task })
     }
 
     /// False if the run has ended, or is past the point where it could take this steer or decision.
     pub fn send(&self, command: Command) -> bool {
-        let is_sealed = lock(&self.link.is_sealed);
+        let is_sealed = lock(&self.common.is_sealed);
         let is_too_late = *is_sealed && matches!(command, Command::Steer(_) | Command::Continue { .. });
         !is_too_late && self.post(Mail::Command(Box::new(command)))
     }
@@ -58,7 +58,7 @@ impl RunHandle {
     pub fn send_result(&self, id: OpId, text: String) -> bool {
         let is_short = text.len() <= QUICK_RESULT_BYTES;
         let command = Command::Answer { id, answer: Answer::Output(ToolOutput::text(text, false)) };
-        let spell = self.link.spell.get().and_then(|spell| spell.upgrade()).filter(|_| is_short);
+        let spell = self.common.spell.get().and_then(|spell| spell.upgrade()).filter(|_| is_short);
         let unlocked = spell.as_ref().and_then(|spell| spell.try_lock().ok());
         let Some(mut spell) = unlocked.filter(|spell| spell.can_end_step_at_once(id, self.sent.get())) else {
             return self.send(command);

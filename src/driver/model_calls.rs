@@ -7,6 +7,8 @@ use crate::provider::{DeltaSink, Endpoint};
 use crate::run::Input;
 use futures_util::future::BoxFuture;
 use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use tokio::sync::Semaphore;
@@ -59,6 +61,16 @@ impl ModelCalls {
                 false
             }
         });
+    }
+
+    /// Awaits `work`, while the calls get on and their news waits.
+    pub async fn alongside<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        let both = |context: &mut Context| {
+            self.poll_all(context);
+            work.as_mut().poll(context)
+        };
+        poll_fn(both).await
     }
 
     /// The next deltas or ending that polling has brought.

@@ -29,7 +29,7 @@ const BOOKKEEPING_WAIT: Duration = Duration::from_millis(25);
 
 /// What a run's handle shares with its driver.
 #[derive(Default)]
-pub(super) struct Link {
+pub(super) struct Common {
     pub is_sealed: Mutex<bool>,
     /// Unlocked only while the run waits for nothing but mail.
     pub spell: OnceLock<Weak<AsyncMutex<Spell>>>,
@@ -80,6 +80,8 @@ impl Spell {
             && machine.result_only_ends_step(id)
     }
 
+    /// Runs outside tokio, which is safe since an observer holds up the next model call, and a tool's end is sent at
+    /// once. Neither a task nor a timer is made.
     pub fn end_step(&mut self, result: Command) {
         let Self { driver, machine } = self;
         let step = contained(async {
@@ -130,7 +132,7 @@ pub(super) struct Driver {
     hold: Option<Hold>,
     at_work: Option<Head>,
     mail: Sender,
-    link: Arc<Link>,
+    common: Arc<Common>,
     /// How many of each have come from JavaScript.
     commands: u64,
     refits: u64,
@@ -143,7 +145,14 @@ pub(super) struct Driver {
 }
 
 impl Driver {
-    pub fn new(host: Arc<Host>, keeper: Arc<Keeper>, to: Target, session: &str, mail: Sender, link: Arc<Link>) -> Self {
+    pub fn new(
+        host: Arc<Host>,
+        keeper: Arc<Keeper>,
+        to: Target,
+        session: &str,
+        mail: Sender,
+        common: Arc<Common>,
+    ) -> Self {
         Self {
             host,
             keeper,
@@ -151,7 +160,7 @@ impl Driver {
             hold: None,
             at_work: None,
             mail,
-            link,
+            common,
             commands: 0,
             refits: 0,
             endpoints: HashMap::new(),
@@ -167,9 +176,9 @@ impl Driver {
             Ok(machine) => machine,
             Err(error) => return self.end(inbox, Outcome::failed(error)).await,
         };
-        let link = self.link.clone();
+        let common = self.common.clone();
         let shared = Arc::new(AsyncMutex::new(Spell { driver: self, machine }));
-        link.spell.get_or_init(|| Arc::downgrade(&shared));
+        common.spell.get_or_init(|| Arc::downgrade(&shared));
         let driven = contained(Spell::drive(&shared, &mut inbox)).await;
         let Spell { driver, machine } = &mut *shared.lock().await;
         driver.end(inbox, driven.unwrap_or_else(|error| machine.outcome(Conclusion::Failed { error }))).await;
@@ -201,7 +210,11 @@ impl Driver {
     async fn carry_out(&mut self, machine: &mut Machine) -> Result<Next> {
         if let Some(commit) = machine.poll_commit() {
             let hold = self.hold.as_ref().ok_or_else(|| superseded(&self.session_id))?;
-            if self.is_alone() { hold.append_alone(commit).await? } else { hold.append(commit).await? }
+            if self.is_alone() {
+                hold.append_alone(commit).await?;
+            } else {
+                self.calls.alongside(hold.append(commit)).await?;
+            }
         }
         let (mut next, mut urgency) = (Next::Mail, Urgency::Bookkeeping);
         for effect in machine.poll_effects() {
@@ -236,10 +249,10 @@ impl Driver {
             }
             Effect::AbortModel(op) => self.calls.abort(op),
             Effect::Seal => {
-                *lock(&self.link.is_sealed) = true;
+                *lock(&self.common.is_sealed) = true;
                 drop(self.mail.send(Mail::from(Input::Sealed)));
             }
-            Effect::Unseal => *lock(&self.link.is_sealed) = false,
+            Effect::Unseal => *lock(&self.common.is_sealed) = false,
             Effect::Park { .. } | Effect::End(_) => {}
         }
     }

@@ -113,7 +113,10 @@ function announceStart({ call }: AskOf<'execute'>, op: Op): void {
 
 function begin(op: Op): void {
   try {
-    const answer = op.isWanted ? op.scope.enter(() => HANDLERS[op.ask.type](op.ask as never, op)) : 'notRun'
+    // A guard may have waited behind observers, and a closed agent starts nothing. One under way may end.
+    const isTooLate = op.ask.type === 'pre_acting' && op.thread.run.core.isClosed
+    const answer =
+      op.isWanted && !isTooLate ? op.scope.enter(() => HANDLERS[op.ask.type](op.ask as never, op)) : 'notRun'
     if (!isThenable(answer)) finish(op, answer)
     else answer.then(finish.bind(null, op), (thrown) => finish(op, threw(op, thrown)))
   } catch (thrown) {

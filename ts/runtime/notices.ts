@@ -18,11 +18,11 @@ type Handlers = { [T in Exclude<Wrapped['type'], 'child'>]: (notice: Of<T>, thre
 
 export function takeLine(run: LiveRun, mark: Mark, lines: Lines): void {
   if (mark === 't') run.audience.token(lines.text())
-  else SHORT_FORMS[mark as keyof typeof SHORT_FORMS](lines, run.root, run)
+  else READERS[mark as keyof typeof READERS](lines, run.root, run)
 }
 
-/** All but 'n' are of the agent's own thread. */
-const SHORT_FORMS: Record<Exclude<Mark, '@' | 'v' | 't'>, (lines: Lines, root: Thread, run: LiveRun) => void> = {
+/** 'n' is any notice of any thread. The rest are short forms for the agent's own. */
+const READERS: Record<Exclude<Mark, '@' | 'v' | 't'>, (lines: Lines, root: Thread, run: LiveRun) => void> = {
   n(lines, _, run) {
     const pair = lines.json<[thread: number, Wrapped]>()
     takeNotice(run, pair[0], pair[1])

@@ -60,6 +60,11 @@ impl Events {
         self.is_between
     }
 
+    /// For one that was read without the parser.
+    pub fn note_event(&mut self) {
+        self.unfinished = 0;
+    }
+
     /// The next whole event, or none until more is pushed.
     pub fn next(&mut self) -> Result<Option<Sse>> {
         match self.parser.poll_next_unpin(&mut Context::from_waker(Waker::noop())) {

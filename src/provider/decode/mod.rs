@@ -113,6 +113,7 @@ impl Decoder {
             {
                 self.grammar.add(at, &text, &mut self.draft)?;
                 bytes.advance(len);
+                self.events.note_event();
             } else if bytes.is_empty() {
                 break;
             } else {

@@ -183,6 +183,15 @@ fn an_endless_stream_ends_at_the_limit_that_it_names() {
 }
 
 #[test]
+fn comments_between_tokens_do_not_add_up_to_an_event() {
+    let padded =
+        [format!(": {}\n\n", "x".repeat(1 << 20)).into_bytes(), sse(&[chunk(json!({ "content": "a" }))])].concat();
+    let count = limits::STREAM_EVENT.max / (1 << 20) + 2;
+    let reply = decode(Api::Chat, std::iter::repeat_n(&padded[..], count).chain([&sse(&[finish("stop")])[..]])).0;
+    assert_eq!(text_of(&reply.unwrap().content), "a".repeat(count));
+}
+
+#[test]
 fn arguments_just_under_their_limit_pass() {
     let arguments = format!("{{\"a\":\"{}\"}}", "x".repeat(limits::TOOL_ARGUMENTS.max - 8));
     assert!(with_arguments(Api::Chat, &arguments).faults.is_empty());
