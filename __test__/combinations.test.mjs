@@ -233,6 +233,7 @@ test('attach joins the run of another agent with the same store, and of no other
   const reader = twin().attach('s')
   await agent.resume('s', yes)
   assert.equal((await reader.result).answer, '{"yes":true}')
+  assert.equal(twin().attach('s'), undefined)
 })
 
 for (const [when, pause] of [

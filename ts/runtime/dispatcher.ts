@@ -43,11 +43,6 @@ export function setResting(target: number, receiver: Receiver): void {
   forgotten.register(receiver, target, receiver)
 }
 
-/** Those at work come first. */
-export function receivers(): Receiver[] {
-  return [...working.values(), ...[...resting.values()].flatMap((receiver) => receiver.deref() ?? [])]
-}
-
 export function remove(target: number): void {
   resting.delete(target)
   if (working.delete(target) && working.size === 0) host().keepAlive(false)

@@ -20,6 +20,7 @@ import type { Lines } from './lines.js'
 import { type NativeRun, type NativeStore, native, newHandle } from './native.js'
 import { takeLine } from './notices.js'
 import { Requests } from './requests.js'
+import * as roster from './roster.js'
 import { currentScope, Link, Scope } from './scope.js'
 import type { Joining } from './starting.js'
 import { Thread } from './thread.js'
@@ -76,6 +77,7 @@ export class LiveRun implements dispatcher.Receiver {
     this.threads.set(0, this.root)
     this.audience.add(caller)
     caller.bind(this)
+    roster.add(this.sessionId, this.scope.link)
     this.#work()
   }
 
@@ -87,10 +89,10 @@ export class LiveRun implements dispatcher.Receiver {
     return this.#state === 'ended'
   }
 
-  /** The runs on a session, of every agent that has its store. */
+  /** The runs on a session, of every agent that has its store. Those at work come first. */
   static on(store: NativeStore, sessionId: string): LiveRun[] {
-    const runs = dispatcher.receivers().filter((receiver) => receiver instanceof LiveRun)
-    return runs.filter((run) => run.sessionId === sessionId && run.core.store === store)
+    const runs = roster.runsOn(sessionId).filter((run) => run.core.store === store)
+    return runs.sort((a, b) => Number(a.#state === 'parked') - Number(b.#state === 'parked'))
   }
 
   /** Its session was ended from outside. The process must not exit before the run has heard of it. */
@@ -206,6 +208,7 @@ export class LiveRun implements dispatcher.Receiver {
     this.#state = 'parked'
     this.#watch(undefined)
     this.scope.link.loosen()
+    roster.removeOnceCollected(this)
     dispatcher.setResting(this.#target, this)
   }
 
@@ -215,6 +218,7 @@ export class LiveRun implements dispatcher.Receiver {
     this.#watch(undefined)
     clearTimeout(this.#grace)
     dispatcher.remove(this.#target)
+    roster.remove(this.sessionId, this.scope.link)
     this.core.removeRun(this)
     this.#native.close()
     if (this.ops.size > 0 || this.lane.hasUnsettled) this.scope.link.loosen()
