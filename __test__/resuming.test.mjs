@@ -45,6 +45,21 @@ describe('resume', () => {
     assert.equal((await running).answer, 'ok')
   })
 
+  test('limits that it brings to a working run hold for the next resume too', async (t) => {
+    const [slow, pay] = [gated('slow'), gated('pay', { requireApproval: true })]
+    const options = { store: sqlite(t).store, tools: [slow.tool, pay.tool] }
+    const { agent, twin, requests } = await agentWith(t, [uses(['slow'], ['pay']), 'ok'], options)
+    const asked = nextEvent(agent, 'agent.interrupt')
+    agent.run('go')
+    const joined = agent.resume('s', { decisions: { [(await asked).id]: { approved: true } }, maxIterations: 1 })
+    await pay.entered
+    agent.cancel('s')
+    for (const { finish } of [slow, pay]) finish('done')
+    assert.equal((await joined).status, 'interrupted')
+    await assert.rejects(twin().resume('s'), { code: 'max_iterations' })
+    assert.equal(requests.length, 1)
+  })
+
   test('the context, limits and output schema come back; deps are never stored or emitted', async (t) => {
     const { store, bytes } = sqlite(t)
     const seen = []

@@ -158,6 +158,7 @@ impl Session {
                 self.begin_work();
             }
             Entry::RunResumed { limits } => self.resume(limits),
+            Entry::LimitsChanged { limits } => self.run.limits.lay(limits),
             Entry::ChildStarted { origin, agent, run_id } => self.start_child(origin, agent, run_id, *at),
             Entry::MessageAdded { message, .. } => self.note_calls(message),
             Entry::RequestHandled { id, .. } => drop(self.requests.insert(id.clone())),

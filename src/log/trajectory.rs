@@ -57,6 +57,7 @@ fn kind_of(thread: &Thread, entry: &Entry) -> Option<Kind> {
         Entry::Succeeded { answer } => Kind::Succeeded { final_resp: Some(answer.clone()) },
         Entry::Created
         | Entry::RunStarted { .. }
+        | Entry::LimitsChanged { .. }
         | Entry::Prompted { .. }
         | Entry::SystemEdited(_)
         | Entry::RequestHandled { .. }

@@ -68,6 +68,10 @@ pub enum Entry {
     RunResumed {
         limits: RunLimits,
     },
+    /// From a `resume` that joined the run while it worked.
+    LimitsChanged {
+        limits: RunLimits,
+    },
     /// The system prompt that a function gave for this run.
     Prompted {
         system: String,

@@ -180,7 +180,7 @@ impl Machine {
             return;
         }
         self.life = Life::Active;
-        self.limits.lay(&limits);
+        self.change_limits(limits);
         self.expire_waits();
         for wait in self.session.waits.open.clone() {
             let Some(decision) = decisions.get(&wait.opening.id) else { continue };

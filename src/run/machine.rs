@@ -330,6 +330,15 @@ impl Machine {
         }
     }
 
+    /// A run at rest keeps them for the record that resumes it.
+    pub(super) fn change_limits(&mut self, limits: RunLimits) {
+        if !self.has_resumed {
+            self.limits.lay(&limits);
+        } else if limits != RunLimits::default() {
+            self.record(ROOT, Entry::LimitsChanged { limits });
+        }
+    }
+
     pub(super) fn notify(&mut self, thread: ThreadId, notice: Notice) {
         self.effects.push(Effect::Notify(thread, notice));
     }

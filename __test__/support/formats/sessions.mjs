@@ -297,6 +297,27 @@ export const SESSIONS = {
     answer: 'same key: true',
   },
 
+  'crashed/with-new-limits': {
+    agent: (stage) =>
+      stage.agent(
+        { agent: [calling(['sync'], ['pay']), echo] },
+        {
+          maxIterations: 1,
+          tools: [
+            stage.tool('sync', () => (stage.isWriting ? new Promise(() => {}) : 'Synced'), { idempotent: true }),
+            stage.tool('pay', () => stage.crash().then(() => 'Paid'), { ...guarded, idempotent: true }),
+          ],
+        },
+      ),
+    write(agent, { id }) {
+      agent.once('agent.interrupt', (wait) => agent.resume(id, { ...approving(wait), maxIterations: 2 }))
+      return start(agent)
+    },
+    status: 'crashed',
+    ran: ['sync', 'pay'],
+    answer: 'Synced + Paid',
+  },
+
   'crashed/in-plan': {
     agent: (stage) =>
       stage.agent(
