@@ -10,10 +10,13 @@ const NOISE = 1.25
 const TIMED = ['crowd', 'session', 'resume']
 const TIMED_ROUNDS = 5
 const MAX_INSTALLED_MB = 20
+/** V8 doubles its young generation now and then, up to a cap. At a fixed size, it cannot pass for a leak or hide one. */
+const NODE_FLAGS = { soak: ['--min-semi-space-size=16', '--max-semi-space-size=16'] }
 
 /** Runs a probe at each size in turn, and gives `rowsOf` the medians, unless one failed. */
 function probe(node, name, adapter, sizes, rowsOf) {
-  const at = (size) => measure(node, '--expose-gc', 'scaling/probe.mjs', name, adapter, String(size))
+  const flags = ['--expose-gc', ...(NODE_FLAGS[name] ?? [])]
+  const at = (size) => measure(node, ...flags, 'scaling/probe.mjs', name, adapter, String(size))
   const rounds = Array.from({ length: TIMED.includes(name) ? TIMED_ROUNDS : 1 }, () => sizes.map(at))
   if (!rounds.flat().every(Boolean)) return [[`${name}, \`${adapter}\``, 'failed', '', false]]
   return rowsOf(...sizes.map((_, size) => medianOf(rounds.map((round) => round[size]))))
