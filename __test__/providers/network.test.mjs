@@ -73,6 +73,44 @@ test('HTTP_PROXY carries a call, unless the host is loopback or in NO_PROXY', as
   assert.equal(proxy.seen[0].headers['proxy-authorization'], `Basic ${btoa('me:pw')}`)
 })
 
+test('NO_PROXY takes wildcards, ports and spaces', async (t) => {
+  const proxy = await listen(t, http.createServer(), 'By proxy')
+  const outcomeOf = (NO_PROXY) => call(`http://${REMOTE}`, { HTTP_PROXY: proxy.host, NO_PROXY })
+  for (const list of ['*', '*.invalid', `${REMOTE}:80`, 'other.test invalid']) {
+    assert.match(await outcomeOf(list), /^network: Could not connect to \S+\. /, list)
+  }
+  assert.equal(await outcomeOf(`${REMOTE}:8080`), 'By proxy')
+})
+
+test('a proxy variable that cannot be used fails the calls it would carry, and is not quoted', async () => {
+  for (const value of [
+    'socks5://me:hunter2@127.0.0.1:1',
+    'http://me:hunter2@',
+    'http://127.0.0.1:1/hunter2@127.0.0.1',
+  ]) {
+    const outcome = await call(`https://${REMOTE}`, { all_proxy: value })
+    assert.match(outcome, /^invalid_argument: all_proxy is not .* NO_PROXY/, value)
+    assert.doesNotMatch(outcome, /hunter2/)
+  }
+  assert.match(await call(`https://${REMOTE}`, { ALL_PROXY: 'socks5://127.0.0.1:1', NO_PROXY: 'invalid' }), /^network/)
+})
+
+test('a proxy that quotes the password it refuses is named, and the password is not', async (t) => {
+  const intercept = ({ headers: { 'proxy-authorization': sent } }, res) =>
+    res.writeHead(407).end(`Denied ${sent} ${atob(sent.slice('Basic '.length))}`)
+  const proxy = await listen(t, http.createServer(), 'Unused', { intercept })
+  const outcome = await call(`http://${REMOTE}`, { HTTP_PROXY: '', http_proxy: `http://me:hun t@er2@${proxy.host}` })
+  assert.equal(proxy.seen[0].headers['proxy-authorization'], `Basic ${btoa('me:hun t@er2')}`)
+  assert.match(outcome, /^bad_request: A proxy denied access .* Details: Denied \[redacted\] me:\[redacted\]$/)
+})
+
+test("a proxy's own certificate is checked, however its scheme is written", async (t) => {
+  const proxy = await listen(t, https.createServer(certified('loopback')), 'By proxy')
+  const outcomeOf = (ca) => call(`http://${REMOTE}`, { HTTP_PROXY: `HTTPS://${proxy.host}`, NODE_EXTRA_CA_CERTS: ca })
+  assert.match(await outcomeOf(undefined), /^network: The certificate .* of the proxy in HTTP_PROXY was refused/)
+  assert.equal(await outcomeOf(tlsFile('ca.pem')), 'By proxy')
+})
+
 test("https_proxy is asked for a tunnel without the key, and a refusal does not show the proxy's password", async (t) => {
   const proxy = await listen(t, http.createServer(), 'Unused')
   const outcome = await call('https://model.invalid', { https_proxy: `http://me:hunter2@${proxy.host}` })

@@ -6,7 +6,7 @@ use super::{
     encode::{Encoded, content_bytes, encode},
     failure::{MAX_ERROR_BYTES, retry_after_ms},
     head::{invalid, key_header, request_address, request_headers},
-    http::{Address, Client},
+    http::{Address, Client, Proxy},
     secrets::Secrets,
 };
 use crate::protocol::{Delta, Error, ErrorCode, ModelRequest, Reply, Result};
@@ -100,26 +100,29 @@ impl Endpoint {
         api_key: Option<&str>,
         sink: &mut impl DeltaSink,
     ) -> Result<Reply> {
-        self.attempt(http, request, api_key, sink).await.map_err(|failure| {
+        let client = http.client(&self.address.url).await?;
+        self.attempt(client, request, api_key, sink).await.map_err(|failure| {
             let mut secrets = self.secrets.clone();
             secrets.add(api_key.unwrap_or_default());
+            client.proxy_for(&self.address).into_iter().flat_map(Proxy::secrets).for_each(|it| secrets.add(&it));
             failure.into_error(&secrets)
         })
     }
 
     async fn attempt(
         &self,
-        http: &Http,
+        client: &Client,
         request: &ModelRequest,
         api_key: Option<&str>,
         sink: &mut impl DeltaSink,
     ) -> Result<Reply, Failure> {
         let key = api_key.map_or_else(|| Ok(self.key.clone()), |key| key_header(self.api, key))?;
-        let client = http.client(&self.address.url).await?;
+        let proxy = client.proxy_for(&self.address);
+        proxy.map(Proxy::way).transpose()?;
         let Encoded { body, provenance } = self.encode(request).await?;
         let sending = self.send(client, key, body.into());
         let response = timeout(self.idle_timeout, sending).await.map_err(|_| self.silent())?;
-        let response = response.map_err(|error| self.disconnected(&error, error.is_connect()))?;
+        let response = response.map_err(|error| self.unanswered(&error, proxy))?;
         if !response.status().is_success() {
             return Err(self.refusal(response).await);
         }
@@ -204,7 +207,7 @@ impl Endpoint {
             while let Some(read) = next {
                 let bytes = match read {
                     Ok(Some(bytes)) => bytes,
-                    Err(error) if decoder.progress() == Progress::Open => return Err(self.disconnected(&error, false)),
+                    Err(error) if decoder.progress() == Progress::Open => return Err(self.disconnected(&error)),
                     _ => return Ok(()),
                 };
                 batched += bytes.len().max(1);
@@ -255,19 +258,37 @@ impl Endpoint {
         self.address.url.origin().ascii_serialization()
     }
 
-    fn disconnected(&self, error: &dyn std::error::Error, while_connecting: bool) -> Failure {
-        let origin = self.origin();
-        let causes = std::iter::successors(Some(error), |&cause| cause.source());
-        let details = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
-        let message = if details.contains("certificate") {
-            format!("The certificate of {origin} was refused. If a private CA signed it, set NODE_EXTRA_CA_CERTS.")
-        } else if while_connecting {
-            format!("Could not connect to {origin}. Check `baseURL`, the proxy variables, and that the server is up.")
-        } else {
-            format!("The connection to {origin} broke. Try again, and check any proxy on the way.")
+    fn unanswered(&self, error: &legacy::Error, proxy: Option<&Proxy>) -> Failure {
+        if !error.is_connect() {
+            return self.disconnected(error);
+        }
+        let (origin, details) = (self.origin(), causes_of(error));
+        let message = match (details.contains("certificate"), proxy.map(|proxy| proxy.variable)) {
+            (true, variable) => format!(
+                "The certificate of {origin}{} was refused. If a private CA signed it, set NODE_EXTRA_CA_CERTS.",
+                variable.map(|variable| format!(" or of the proxy in {variable}")).unwrap_or_default()
+            ),
+            (false, Some(variable)) => {
+                format!("Could not connect to {origin} through the proxy in {variable}. Check both, and `baseURL`.")
+            }
+            (false, None) => {
+                format!(
+                    "Could not connect to {origin}. Check `baseURL`, the proxy variables, and that the server is up."
+                )
+            }
         };
         Failure::quoting(ErrorCode::Network.error(message), details)
     }
+
+    fn disconnected(&self, error: &dyn std::error::Error) -> Failure {
+        let message = format!("The connection to {} broke. Try again, and check any proxy on the way.", self.origin());
+        Failure::quoting(ErrorCode::Network.error(message), causes_of(error))
+    }
+}
+
+fn causes_of(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |&cause| cause.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 /// `None` at the body's end, which trailers are too.

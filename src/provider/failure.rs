@@ -106,6 +106,9 @@ fn explain(code: ErrorCode, status: Option<u16>) -> (&'static str, &'static str)
         (ErrorCode::BadRequest, Some(404 | 405)) => {
             ("The model server has no such path or model", "Check `baseURL`, `api` and `model`.")
         }
+        (ErrorCode::BadRequest, Some(407)) => {
+            ("A proxy denied access", "Check the user and the password in the proxy variables.")
+        }
         (ErrorCode::BadRequest, _) => ("The model server refused the request", "Check the model's options and input."),
         _ => ("The model server failed", "Try again later, or add a fallback provider."),
     }

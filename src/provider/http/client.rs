@@ -1,7 +1,7 @@
 //! Posts a request on hyper's pool. reqwest wraps the same pool, but its layers, which parse the URL twice for each
 //! request, cost 7% of a step's CPU.
 
-use super::route::Route;
+use super::{proxy::Proxy, route::Route};
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::body::Incoming;
@@ -9,7 +9,6 @@ use hyper::header::{HeaderMap, LOCATION, PROXY_AUTHORIZATION};
 use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy;
-use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::ClientConfig;
 use std::error::Error;
@@ -48,8 +47,8 @@ pub struct Client {
 }
 
 impl Client {
-    pub(super) fn new(proxies: Matcher, mut tls: ClientConfig) -> Self {
-        let route = Route::new(proxies, tls.clone());
+    pub(super) fn new(proxy: Option<Proxy>, mut tls: ClientConfig) -> Self {
+        let route = Route::new(proxy, tls.clone());
         tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         let pool = legacy::Client::builder(TokioExecutor::new())
             .timer(TokioTimer::new())
@@ -58,6 +57,10 @@ impl Client {
             .http2_keep_alive_interval(PING_INTERVAL)
             .build((route.clone(), tls).into());
         Self { pool, route }
+    }
+
+    pub fn proxy_for(&self, to: &Address) -> Option<&Proxy> {
+        self.route.proxy_for(&to.uri)
     }
 
     /// Gives the first response that is not a redirect to follow.

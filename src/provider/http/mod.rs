@@ -1,13 +1,14 @@
 //! HTTP clients, with their roots of trust and their proxies.
 
 mod client;
+mod proxy;
 mod route;
 
 pub use client::{Address, Client};
+pub use proxy::Proxy;
 
 use crate::protocol::{Error, ErrorCode, Result};
 use hyper::header::HeaderValue;
-use hyper_util::client::proxy::matcher::Matcher;
 use rustls::{
     ClientConfig, RootCertStore,
     crypto::CryptoProvider,
@@ -53,25 +54,22 @@ fn is_local(url: &Url) -> bool {
 }
 
 fn build(local: bool, tls: bool) -> Result<Client> {
+    // A proxy's loopback is not ours.
+    let proxy = if local { None } else { Proxy::from_env(tls) };
     // Reading the system's roots is most of a cold start, and plain HTTP has no use for them.
-    let roots = if tls || (!local && proxy_uses_tls()) { trusted_roots() } else { RootCertStore::empty() };
+    let roots =
+        if tls || proxy.as_ref().is_some_and(Proxy::uses_tls) { trusted_roots() } else { RootCertStore::empty() };
     let config = ClientConfig::builder_with_provider(cryptography())
         .with_safe_default_protocol_versions()
         .map_err(broken)?
         .with_root_certificates(roots)
         .with_no_client_auth();
-    // A proxy's loopback is not ours.
-    Ok(Client::new(if local { Matcher::builder().build() } else { Matcher::from_env() }, config))
+    Ok(Client::new(proxy, config))
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in a fraction of the time")]
 pub(super) fn cryptography() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
-}
-
-fn proxy_uses_tls() -> bool {
-    let names = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
-    names.into_iter().filter_map(|name| env::var(name).ok()).any(|proxy| proxy.starts_with("https:"))
 }
 
 fn trusted_roots() -> RootCertStore {

@@ -1,5 +1,6 @@
 //! Opens the way to a server: straight there, through a proxy's tunnel, or to a proxy that forwards plain HTTP.
 
+use super::proxy::Proxy;
 use futures_util::future::BoxFuture;
 use hyper::Uri;
 use hyper::header::{HeaderMap, HeaderValue, USER_AGENT};
@@ -7,7 +8,6 @@ use hyper::http::uri::Scheme;
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector, proxy::Tunnel};
-use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
 use rustls::ClientConfig;
 use std::io::{self, IoSlice};
@@ -28,12 +28,12 @@ pub struct Route(Arc<Ways>);
 struct Ways {
     tcp: HttpConnector,
     to_proxy: HttpsConnector<HttpConnector>,
-    proxies: Matcher,
+    proxy: Option<Proxy>,
 }
 
 impl Route {
     /// `tls` is for proxies that speak it.
-    pub fn new(proxies: Matcher, tls: ClientConfig) -> Self {
+    pub fn new(proxy: Option<Proxy>, tls: ClientConfig) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
@@ -42,18 +42,22 @@ impl Route {
         tcp.set_keepalive_retries(Some(PROBES));
         #[cfg(target_os = "linux")]
         tcp.set_tcp_user_timeout(Some(PROBE_INTERVAL * 2));
-        Self(Arc::new(Ways { to_proxy: (tcp.clone(), tls).into(), tcp, proxies }))
+        Self(Arc::new(Ways { to_proxy: (tcp.clone(), tls).into(), tcp, proxy }))
+    }
+
+    pub fn proxy_for(&self, to: &Uri) -> Option<&Proxy> {
+        self.0.proxy.as_ref().filter(|proxy| proxy.carries(to))
     }
 
     /// What a request must carry for a proxy that forwards it. A tunnel's never reaches the server.
     pub fn forwarding_credentials(&self, to: &Uri) -> Option<HeaderValue> {
-        let proxy = (to.scheme() == Some(&Scheme::HTTP)).then(|| self.0.proxies.intercept(to))??;
-        proxy.basic_auth().cloned()
+        let proxy = (to.scheme() == Some(&Scheme::HTTP)).then(|| self.proxy_for(to))??;
+        proxy.way().ok()?.basic_auth().cloned()
     }
 
     async fn open(self, to: Uri) -> Result<Socket, <Self as Service<Uri>>::Error> {
-        let Ways { tcp, to_proxy, proxies } = &*self.0;
-        let Some(proxy) = proxies.intercept(&to) else {
+        let Ways { tcp, to_proxy, .. } = &*self.0;
+        let Some(proxy) = self.proxy_for(&to).map(Proxy::way).transpose()? else {
             return Ok(Socket { stream: tcp.clone().call(to).await?.into(), forwards: false });
         };
         if to.scheme() == Some(&Scheme::HTTP) {
