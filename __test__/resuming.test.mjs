@@ -60,6 +60,30 @@ describe('resume', () => {
     assert.equal(requests.length, 1)
   })
 
+  for (const [name, pause] of [
+    ['an approval', { requireApproval: true }],
+    ['a parked interrupt', {}],
+  ]) {
+    test(`limits that it brings to ${name} without a decision are stored, once`, async (t) => {
+      let current
+      const pay = anyTool('pay', () => pause.requireApproval ?? current.interrupt('pay?'), pause)
+      const options = { store: sqlite(t).store, tools: [pay], maxIterations: 1 }
+      const { agent, twin } = await agentWith(t, [uses(['pay']), 'ok'], options)
+      current = agent
+      const asked = nextEvent(agent, 'agent.interrupt')
+      agent.run('go').catch(() => {})
+      const { id } = await asked
+      const raise = async () => {
+        assert.equal((await agent.resume('s', { maxIterations: 9, onInterrupt: 'return' })).status, 'waiting_for_user')
+        return agent.sessions.get('s')
+      }
+      await agent.resume('s', { onInterrupt: 'return' })
+      assert.deepEqual(await raise(), await raise())
+      current = twin()
+      assert.equal((await current.resume('s', { decisions: { [id]: { approved: true } } })).answer, 'ok')
+    })
+  }
+
   test('the context, limits and output schema come back; deps are never stored or emitted', async (t) => {
     const { store, bytes } = sqlite(t)
     const seen = []
@@ -160,6 +184,18 @@ describe('attach', () => {
     assert.deepEqual([events.at(-1).type, ends.length], ['agent.done', 1])
     assert.deepEqual(await attached.result, await running)
     assert.equal(agent.attach('s'), undefined)
+  })
+
+  test("it joins another agent's run rather than one of its own that is about to be refused", async (t) => {
+    const slow = gated('slow')
+    const { agent, twin } = await agentWith(t, [uses(['slow']), 'ok'], { store: sqlite(t).store, tools: [slow.tool] })
+    agent.run('go')
+    await slow.entered
+    const other = twin()
+    const [refused, reader] = [other.run('me too'), other.attach('s')]
+    await assert.rejects(refused, { code: 'session_busy' })
+    slow.finish('done')
+    assert.equal((await reader.result).answer, 'ok')
   })
 
   test('it can cancel the run', async (t) => {

@@ -88,7 +88,11 @@ export class Agent {
    */
   attach(sessionId: string): Run | undefined {
     check.filled(sessionId, 'sessionId')
-    const run = this.#core.runOf(sessionId) ?? LiveRun.on(this.#core.store, sessionId).find((it) => it.hasStarted)
+    const own = this.#core.runOf(sessionId)
+    // One that has not started yet will be refused if another is at work.
+    const run = own?.hasStarted
+      ? own
+      : (LiveRun.on(this.#core.store, sessionId).find((it) => it.hasStarted && !(own && it.isParked)) ?? own)
     return run?.attach().asRun()
   }
 

@@ -246,7 +246,7 @@ impl Machine {
     }
 
     fn suspend(&mut self) -> Conclusion {
-        if self.session.status() != SessionStatus::WaitingForUser {
+        if self.session.status() != SessionStatus::WaitingForUser || self.has_unstored_limits() {
             self.record(ROOT, Entry::Suspended);
         }
         self.has_resumed = false;

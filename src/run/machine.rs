@@ -339,6 +339,13 @@ impl Machine {
         }
     }
 
+    /// A `resume` that decides nothing has nothing else to record.
+    pub(super) fn has_unstored_limits(&self) -> bool {
+        let mut limits = self.session.run.limits.clone();
+        limits.lay(&self.limits);
+        limits != self.session.run.limits
+    }
+
     pub(super) fn notify(&mut self, thread: ThreadId, notice: Notice) {
         self.effects.push(Effect::Notify(thread, notice));
     }
