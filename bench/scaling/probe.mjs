@@ -72,7 +72,10 @@ const PROBES = {
   /** `runs` runs of one step in a row: the memory that is held halfway, and at the end. */
   async soak(runs) {
     const { run } = agentFor({ steps: 1, tokens: 5 })
-    await inARow(runs / 2, run)
+    await inARow(runs / 4, run)
+    // The process grows once after its first forced collection, which must not fall in the measured half.
+    await settledMiB()
+    await inARow(runs / 4, run)
     const halfway = await settledMiB()
     await inARow(runs / 2, run)
     return { halfwayMiB: halfway.rss, endMiB: (await settledMiB()).rss }
