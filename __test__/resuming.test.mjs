@@ -84,6 +84,19 @@ describe('resume', () => {
     })
   }
 
+  test('a budget that sets nothing leaves a run that is held elsewhere alone', async (t) => {
+    const pay = anyTool('pay', () => agent.interrupt('pay?'))
+    const { agent, twin } = await agentWith(t, [uses(['pay']), 'ok'], { store: sqlite(t).store, tools: [pay] })
+    const asked = nextEvent(agent, 'agent.interrupt')
+    const held = agent.run('go')
+    await asked
+    await agent.resume('s', { onInterrupt: 'return' })
+    const polled = await twin().resume('s', { budget: { maxTokens: undefined }, onInterrupt: 'return' })
+    assert.equal(polled.status, 'waiting_for_user')
+    assert.equal(agent.continue({}), true)
+    assert.equal((await held).answer, 'ok')
+  })
+
   test('the context, limits and output schema come back; deps are never stored or emitted', async (t) => {
     const { store, bytes } = sqlite(t)
     const seen = []

@@ -184,7 +184,9 @@ impl RunLimits {
     /// Takes each limit that `top` sets.
     pub fn lay(&mut self, top: &Self) {
         self.max_iterations = top.max_iterations.or(self.max_iterations);
-        self.budget = self.budget.map(|budget| budget.overlaid(top.budget)).or(top.budget);
+        if top.budget.is_some_and(|budget| budget != Budget::default()) {
+            self.budget = Some(self.budget.unwrap_or_default().overlaid(top.budget));
+        }
     }
 }
 
