@@ -28,7 +28,7 @@ const certified = (name) => ({
 })
 
 /** Answers with `text` any request that `intercept` leaves, and refuses tunnels unless they can lead to `exit`. */
-async function listen(t, server, text, { intercept, exit } = {}) {
+async function listen(t, server, text, { intercept, exit, refusal = '403 Forbidden' } = {}) {
   const seen = []
   server.on('request', (req, res) => {
     seen.push(req)
@@ -39,7 +39,7 @@ async function listen(t, server, text, { intercept, exit } = {}) {
   server.on('connect', (req, socket) => {
     seen.push(req)
     socket.on('error', () => {})
-    if (!exit) return socket.end('HTTP/1.1 403 Forbidden\r\n\r\n')
+    if (!exit) return socket.end(`HTTP/1.1 ${refusal}\r\n\r\n`)
     socket.write('HTTP/1.1 200 OK\r\n\r\n')
     const onward = net.connect(exit.port, '127.0.0.1').on('error', () => {})
     socket.pipe(onward).pipe(socket)
@@ -101,7 +101,27 @@ test('a proxy that quotes the password it refuses is named, and the password is 
   const proxy = await listen(t, http.createServer(), 'Unused', { intercept })
   const outcome = await call(`http://${REMOTE}`, { HTTP_PROXY: '', http_proxy: `http://me:hun t@er2@${proxy.host}` })
   assert.equal(proxy.seen[0].headers['proxy-authorization'], `Basic ${btoa('me:hun t@er2')}`)
-  assert.match(outcome, /^bad_request: A proxy denied access .* Details: Denied \[redacted\] me:\[redacted\]$/)
+  assert.match(outcome, /^bad_request: A proxy denied access .* Details: Denied \[redacted\] \[redacted\]$/)
+})
+
+test("a proxy's credentials are masked in the other forms it may quote", async (t) => {
+  const intercept = ({ headers: { 'proxy-authorization': sent } }, res) => {
+    const bytes = Buffer.from(sent.slice('Basic '.length), 'base64')
+    const pair = bytes.toString()
+    return res.writeHead(407).end([encodeURIComponent(pair), bytes.toString('latin1'), ...pair.split(':')].join(' '))
+  }
+  const proxy = await listen(t, http.createServer(), 'Unused', { intercept })
+  for (const credentials of ['me:hunter2', 'me:p%40s%20s%2Fw', 'tok123456789:x', 'me:h%C3%A4nter2']) {
+    const outcome = await call(`http://${REMOTE}`, { HTTP_PROXY: `http://${credentials}@${proxy.host}` })
+    assert.match(outcome, /Details:( \[redacted\]){4}$/)
+  }
+})
+
+test('under CGI, the proxy variable that a request can set is ignored, and the other is not', async (t) => {
+  const proxy = await listen(t, http.createServer(), 'By proxy')
+  const outcomeOf = (name) => call(`http://${REMOTE}`, { REQUEST_METHOD: 'GET', [name]: proxy.host })
+  assert.match(await outcomeOf('HTTP_PROXY'), /^network: Could not connect to \S+\. /)
+  assert.equal(await outcomeOf(process.platform === 'win32' ? 'ALL_PROXY' : 'http_proxy'), 'By proxy')
 })
 
 test("a proxy's own certificate is checked, however its scheme is written", async (t) => {
@@ -118,6 +138,12 @@ test("https_proxy is asked for a tunnel without the key, and a refusal does not 
   assert.doesNotMatch(outcome, /hunter2/)
   const [{ method, url, headers }] = proxy.seen
   assert.deepEqual([method, url, headers.authorization], ['CONNECT', 'model.invalid:443', undefined])
+})
+
+test('a tunnel that is refused for its credentials fails as a forwarded call does', async (t) => {
+  const proxy = await listen(t, http.createServer(), 'Unused', { refusal: '407 Proxy Authentication Required' })
+  const outcome = await call('https://model.invalid', { HTTPS_PROXY: `http://me:hunter2@${proxy.host}` })
+  assert.match(outcome, /^bad_request: A proxy denied access \(HTTP 407\)\. Check the user and the password/)
 })
 
 test("a plain or a TLS proxy's tunnel carries HTTP/2, and the server never sees the proxy's password", async (t) => {

@@ -263,6 +263,10 @@ impl Endpoint {
             return self.disconnected(error);
         }
         let (origin, details) = (self.origin(), causes_of(error));
+        // hyper-util does not export the type of a tunnel's error.
+        if details.ends_with("proxy authorization required") {
+            return Failure::reported(Some(407), "");
+        }
         let message = match (details.contains("certificate"), proxy.map(|proxy| proxy.variable)) {
             (true, variable) => format!(
                 "The certificate of {origin}{} was refused. If a private CA signed it, set NODE_EXTRA_CA_CERTS.",

@@ -1,5 +1,7 @@
 //! Keeps keys, and characters that steer a terminal, out of the text that an error quotes.
 
+use url::form_urlencoded::byte_serialize;
+
 const MASK: &str = "[redacted]";
 const MAX_QUOTED_CHARS: usize = 600;
 /// A value this short also occurs by chance, so it is masked only as a word of its own.
@@ -17,7 +19,9 @@ impl Secrets {
         for form in forms.into_iter().flatten().filter(|form| !form.is_empty()) {
             let escaped = form.replace('\\', "\\\\").replace('"', "\\\"");
             let in_url = form.replace('+', "%2B").replace('/', "%2F").replace('=', "%3D");
+            let in_form: String = byte_serialize(form.as_bytes()).collect();
             self.0.extend([form.to_owned(), escaped.replace('/', "\\/"), escaped, in_url]);
+            self.0.extend([in_form.replace('+', "%20"), in_form]);
         }
         // Longest first, since one secret may hold another.
         self.0.sort_by(|a, b| b.len().cmp(&a.len()).then_with(|| a.cmp(b)));

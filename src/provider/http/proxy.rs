@@ -20,9 +20,10 @@ impl Proxy {
     pub fn from_env(tls: bool) -> Option<Self> {
         let own: &[_] = match tls {
             true => &["HTTPS_PROXY", "https_proxy"],
-            // Under CGI, a request's `Proxy` header sets HTTP_PROXY.
-            false if env::var_os("REQUEST_METHOD").is_some() => &[],
-            false => &["HTTP_PROXY", "http_proxy"],
+            false if env::var_os("REQUEST_METHOD").is_none() => &["HTTP_PROXY", "http_proxy"],
+            // Under CGI, a request's `Proxy` header sets HTTP_PROXY, and Windows ignores a name's case.
+            false if cfg!(windows) => &[],
+            false => &["http_proxy"],
         };
         let (variable, value) = first_set(own).or_else(|| first_set(&["ALL_PROXY", "all_proxy"]))?;
         let no_proxy = first_set(&["NO_PROXY", "no_proxy"]).map(|(_, list)| list).unwrap_or_default();
@@ -58,11 +59,15 @@ impl Proxy {
     /// Its credentials, as they are sent and as a proxy might quote them.
     pub fn secrets(&self) -> Vec<String> {
         let Some(header) = self.way.as_ref().and_then(|way| way.basic_auth()?.to_str().ok()) else { return Vec::new() };
-        let pair = BASE64_STANDARD.decode(header.trim_start_matches("Basic ")).unwrap_or_default();
-        let pair = String::from_utf8_lossy(&pair);
-        let (user, password) = pair.split_once(':').unwrap_or_default();
-        // A token may stand in the user's place.
-        vec![header.to_owned(), if password.is_empty() { user } else { password }.to_owned()]
+        let bytes = BASE64_STANDARD.decode(header.trim_start_matches("Basic ")).unwrap_or_default();
+        let as_latin1: String = bytes.iter().copied().map(char::from).collect();
+        let mut secrets = vec![header.to_owned()];
+        for pair in [&*String::from_utf8_lossy(&bytes), &as_latin1] {
+            let (user, password) = pair.split_once(':').unwrap_or_default();
+            // A token may stand in the user's place.
+            secrets.extend([pair, user, password].map(str::to_owned));
+        }
+        secrets
     }
 }
 
