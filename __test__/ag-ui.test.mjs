@@ -143,7 +143,7 @@ describe('AG-UI', { skip: withoutPeers('@ag-ui/client') }, () => {
   })
 
   test('a call in doubt takes a yes or a no, but no result', async (t) => {
-    const store = join(tempDir(t), 'db')
+    const store = join(tempDir(), 'db')
     await runScript(`
       import { Agent, SqliteStore } from 'runspool'
       import { scripted } from 'runspool/testing'
@@ -265,7 +265,7 @@ describe('AG-UI', { skip: withoutPeers('@ag-ui/client') }, () => {
 
   test('a run of another agent on the same store is followed to its end', async (t) => {
     const stores = Array(2)
-      .fill(join(tempDir(t), 'db'))
+      .fill(join(tempDir(), 'db'))
       .map((path) => new SqliteStore(path))
     const { reply, opened } = manual()
     const run = new Agent({ llm: (await startModel(t, [reply])).llm, store: stores[0] }).run('Hi', {

@@ -34,7 +34,7 @@ async function startServer(t, env) {
 test('the approval server takes up a wait that a killed one left', async (t) => {
   const { settings, requests } = await startModel(t, [uses(['refund', { order: '1042', euros: 30 }]), 'It is paid.'])
   const env = { OPENAI_BASE_URL: settings.baseURL, OPENAI_API_KEY: settings.apiKey, PORT: '0' }
-  env.STORE = join(tempDir(t), 'approvals.db')
+  env.STORE = join(tempDir(), 'approvals.db')
 
   const first = await startServer(t, env)
   const { status, sessionId, pending } = await first.call('/runs', { input: 'Refund 30 euros on order 1042' })

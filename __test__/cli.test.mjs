@@ -32,7 +32,7 @@ async function fill(store, text = 'Hello', suffix = '') {
 }
 
 function setUp(t) {
-  const dir = tempDir(t)
+  const dir = tempDir()
   const store = new SqliteStore(join(dir, 'agent.db'))
   t.after(() => store.close())
   return { dir, store, cli: (...args) => runspool(dir, ...args) }
@@ -127,8 +127,8 @@ test('terminal escapes in stored text are not passed on', async (t) => {
   assert.equal(JSON.parse((await cli('sessions', 'agent.db', '--json')).stdout)[0].id, id)
 })
 
-test('a wrong path is an error, and makes or changes no file', async (t) => {
-  const dir = tempDir(t)
+test('a wrong path is an error, and makes or changes no file', async () => {
+  const dir = tempDir()
   const missing = await runspool(dir, 'sessions', 'typo.db')
   assert.deepEqual([missing.code, missing.stdout, existsSync(join(dir, 'typo.db'))], [1, '', false])
   assert.match(missing.stderr, /^runspool: .*typo\.db.*\n$/)
@@ -140,8 +140,8 @@ test('a wrong path is an error, and makes or changes no file', async (t) => {
   }
 })
 
-test('wrong usage says what is wrong, and exits with 2', async (t) => {
-  const dir = tempDir(t)
+test('wrong usage says what is wrong, and exits with 2', async () => {
+  const dir = tempDir()
   const cases = [
     [[], /command is missing/],
     [['list', 'a.db'], /"list".*sessions, pending/],
@@ -165,7 +165,7 @@ test('a postgres:// URL works, makes no tables, and its password is never printe
   const pool = new pg.Pool({ connectionString: url })
   t.after(() => pool.end().then(close))
   const { password } = new URL(url)
-  const dir = tempDir(t)
+  const dir = tempDir()
   const cli = async (...args) => {
     const result = await runspool(dir, ...args)
     assert.equal((result.stdout + result.stderr).includes(password.slice(0, 8)), false, result.stderr)

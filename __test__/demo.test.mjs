@@ -8,8 +8,8 @@ import { createAgent, TASK } from '../examples/demo/agent.mjs'
 import { playRecording } from '../examples/demo/playback.mjs'
 import { fails, ROOT, startModel, tempDir, uses } from './support/index.mjs'
 
-function demo(t, settings) {
-  const cwd = tempDir(t)
+function demo(settings) {
+  const cwd = tempDir()
   const live = settings && { OPENAI_BASE_URL: settings.baseURL, OPENAI_API_KEY: settings.apiKey, OPENAI_MODEL: 'mine' }
   const todo = () => readFileSync(join(cwd, 'demo-output', 'todo.txt'), 'utf8')
   return new Promise((resolve) => {
@@ -20,16 +20,16 @@ function demo(t, settings) {
   })
 }
 
-test('with no model named, the demo says that it plays a recording, and its tool has a real effect', async (t) => {
-  const { code, stdout, stderr, todo } = await demo(t)
+test('with no model named, the demo says that it plays a recording, and its tool has a real effect', async () => {
+  const { code, stdout, stderr, todo } = await demo()
   assert.equal(code, 0, stderr)
   assert.match(stdout, /Playing a recording.*Add this item\?.*Answer: \S.*Usage: [1-9]\d* prompt/s)
   assert.equal(todo(), 'Renew the TLS certificate\n')
   assert.match(readFileSync(/\nTrace: (.+)\n$/.exec(stdout)[1], 'utf8'), /^<!doctype html>.*Add this item/s)
 })
 
-test('the recording also answers a refusal, and then nothing is written', async (t) => {
-  const folder = tempDir(t)
+test('the recording also answers a refusal, and then nothing is written', async () => {
+  const folder = tempDir()
   const agent = createAgent(new OpenAIProvider(await playRecording()), folder)
   agent.on('agent.interrupt', () => agent.continue({ approved: false }))
   assert.equal((await agent.run(TASK)).status, 'succeeded')
@@ -38,7 +38,7 @@ test('the recording also answers a refusal, and then nothing is written', async 
 
 test('the demo uses the model that the environment names, and shows its control characters as text', async (t) => {
   const { settings, requests } = await startModel(t, [uses(['add_todo', { item: 'Rest' }]), 'Done\x1b[2J'])
-  const { code, stdout, todo } = await demo(t, settings)
+  const { code, stdout, todo } = await demo(settings)
   assert.equal(code, 0)
   assert.equal(requests[0].body.model, 'mine')
   assert.equal(todo(), 'Rest\n')
@@ -47,7 +47,7 @@ test('the demo uses the model that the environment names, and shows its control 
 
 test('a model that refuses the key fails the demo in one line', async (t) => {
   const { settings } = await startModel(t, [fails(401)])
-  const { code, stderr } = await demo(t, settings)
+  const { code, stderr } = await demo(settings)
   assert.equal(code, 1)
   assert.match(stderr.trim(), /^The run failed \(auth\): [^\n]+$/)
 })

@@ -9,7 +9,7 @@ import { manual, ROOT, says, startModel, tempDir, uses, withoutPeers } from './s
 import { API_KEY, serve } from './wire/server.mjs'
 
 /** Starts an example as a user would, with the vendors' variables pointing at `baseURL`. */
-function start(t, file, { baseURL, cwd = tempDir(t), env }) {
+function start(t, file, { baseURL, cwd = tempDir(), env }) {
   const vendors = ['OPENAI', 'ANTHROPIC'].flatMap((it) => [
     [`${it}_BASE_URL`, baseURL],
     [`${it}_API_KEY`, API_KEY],
@@ -42,7 +42,7 @@ test('structured-output prints the checked ticket', { skip: withoutPeers('zod') 
 })
 
 test('mcp-files asks before it writes', { skip: withoutPeers('@modelcontextprotocol/client') }, async (t) => {
-  const cwd = tempDir(t)
+  const cwd = tempDir()
   const path = join(cwd, 'files.txt')
   const calls = [uses(['files_list_directory', { path: cwd }]), uses(['files_write_file', { path, content: 'none' }])]
   const { settings } = await startModel(t, [...calls, 'Written.'])
@@ -78,7 +78,7 @@ test('the chat page streams, asks for approval, and survives a reload and two cr
     cutOff.reply,
     says('The refund ', 'is on its way.'),
   ])
-  const cwd = tempDir(t)
+  const cwd = tempDir()
   const outputs = []
   let server = start(t, 'chat/server.mjs', { ...settings, cwd, env: { PORT: '0' } })
   const [url, PORT] = await server.printed(/http:\/\/127\.0\.0\.1:(\d+)/)

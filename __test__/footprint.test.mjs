@@ -71,7 +71,7 @@ test("10,000 sessions in SQLite that returned 'waiting_for_user' hold no memory"
     const count = waits.length + (await agent.sessions.pending({ limit: 10_000, cursor })).waits.length
     console.log(JSON.stringify({ heap: after.heap - before.heap, native: after.native - before.native, count }))`
   const flags = ['--expose-gc', '--max-semi-space-size=2']
-  const { stdout, stderr } = await runScript(source, { flags, args: [join(tempDir(t), 'sessions.db')] })
+  const { stdout, stderr } = await runScript(source, { flags, args: [join(tempDir(), 'sessions.db')] })
   assert.equal(stderr, '')
   const { heap, native, count } = JSON.parse(stdout)
   t.diagnostic(`The heap grew by ${heap} bytes, and all other memory by ${native}`)

@@ -8,8 +8,8 @@ import { ROOT, tempDir } from './support/index.mjs'
 
 const evaluate = (cwd, source) => spawnSync(process.execPath, ['-e', source], { cwd, encoding: 'utf8' })
 
-test('without its peer each integration loads, and says what to install once it is used', (t) => {
-  const app = tempDir(t)
+test('without its peer each integration loads, and says what to install once it is used', () => {
+  const app = tempDir()
   const copy = join(app, 'node_modules', 'runspool')
   for (const path of ['package.json', 'index.js', 'dist'])
     cpSync(join(ROOT, path), join(copy, path), { recursive: true })
@@ -26,8 +26,8 @@ test('without its peer each integration loads, and says what to install once it 
   )
 })
 
-test('bundled into an app, runspool says how to keep it out of the bundle', async (t) => {
-  const app = tempDir(t)
+test('bundled into an app, runspool says how to keep it out of the bundle', async () => {
+  const app = tempDir()
   const output = { file: join(app, 'build', 'server', 'main.cjs'), format: 'cjs', codeSplitting: false }
   await build({ input: join(ROOT, 'index.js'), platform: 'node', logLevel: 'silent', output })
   assert.match(evaluate(app, "require('./build/server/main.cjs')").stderr, /^AgentError: .*--external:runspool/m)

@@ -178,7 +178,7 @@ test('no thread starts before the first run, and one serves them all', onLinux, 
 
 test('a machine with no store of certificates can still reach a model', async (t) => {
   const { settings } = await startModel(t, ['ok'])
-  const empty = tempDir(t)
+  const empty = tempDir()
   const source = `console.log((await new Agent({ llm: new OpenAIProvider(settings) }).run('go')).answer)`
   assert.equal(await printed(source, settings, { SSL_CERT_DIR: empty, SSL_CERT_FILE: `${empty}/none.pem` }), 'ok')
 })

@@ -41,8 +41,8 @@ function node(args, options) {
 }
 
 /** Compiles the blocks in a project that has runspool and all that the checkout has installed. */
-async function compile(t, blocks, files = {}) {
-  const app = tempDir(t)
+async function compile(blocks, files = {}) {
+  const app = tempDir()
   mkdirSync(join(app, 'node_modules'))
   symlinkSync(ROOT, join(app, 'node_modules', 'runspool'), 'junction')
   for (const name of readdirSync(join(ROOT, 'node_modules')).filter((name) => !name.startsWith('.'))) {
@@ -82,25 +82,23 @@ async function startVendors(t) {
 test("the manual's programs compile under --strict, and run", { concurrency: 2 }, async (t) => {
   const programs = BLOCKS.filter(({ isFragment }) => !isFragment)
   assert.ok(programs.some(({ page }) => page === 'README.md'))
-  const { app, failed, output } = await compile(t, programs)
+  const { app, failed, output } = await compile(programs)
   assert.ok(!failed, output)
 
   const env = await startVendors(t)
-  const run = async (t, name) => {
-    const { failed, output } = await node([join(app, `${name}.mjs`)], { cwd: tempDir(t), env })
+  const run = async (name) => {
+    const { failed, output } = await node([join(app, `${name}.mjs`)], { cwd: tempDir(), env })
     assert.ok(!failed, output)
     // How a hook or a listener that threw is reported.
     assert.doesNotMatch(output, /^\(node:\d+\) (?!.*(Experimental|Deprecation)Warning)/m)
   }
-  await Promise.all(
-    programs.map(({ page, line, name, skip }) => t.test(`${page}:${line}`, { skip }, (t) => run(t, name))),
-  )
+  await Promise.all(programs.map(({ page, line, name, skip }) => t.test(`${page}:${line}`, { skip }, () => run(name))))
 })
 
 test("the manual's fragments compile under --strict", async (t) => {
   const fragments = BLOCKS.filter(({ isFragment }) => isFragment)
   for (const { page, line, skip } of fragments) if (skip) t.diagnostic(`${page}:${line} ${skip}`)
-  const { failed, output } = await compile(t, fragments, { 'given.d.ts': GIVEN })
+  const { failed, output } = await compile(fragments, { 'given.d.ts': GIVEN })
   assert.ok(!failed, output)
 })
 

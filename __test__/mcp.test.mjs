@@ -69,7 +69,7 @@ describe('MCP', { skip: withoutPeers(...PACKAGES) }, () => {
   }
 
   test("server-filesystem writes only once approved, and a trusted server's read needs no approval", async (t) => {
-    const dir = tempDir(t)
+    const dir = tempDir()
     const [from, to] = [join(dir, 'from.txt'), join(dir, 'to.txt')]
     writeFileSync(from, 'hello')
     const mcp = await connect(t, { fs: { ...filesystem(dir), requireApproval: true, trusted: true } })
@@ -89,7 +89,7 @@ describe('MCP', { skip: withoutPeers(...PACKAGES) }, () => {
   })
 
   test("hints relax nothing unless the server is trusted, and never the user's own choice of tools", async (t) => {
-    const base = { ...filesystem(tempDir(t)), tools: ['read_text_file', 'write_file'] }
+    const base = { ...filesystem(tempDir()), tools: ['read_text_file', 'write_file'] }
     const mcp = await connect(t, {
       plain: { ...base, requireApproval: true },
       named: { ...base, requireApproval: ['read_text_file'], trusted: true },
@@ -193,10 +193,7 @@ describe('MCP', { skip: withoutPeers(...PACKAGES) }, () => {
       [{ s: { ...small, requireApproval: ['dye'] } }, /names "dye", which the server lacks/],
       [{ s: { ...entry, type: 'sse' } }, /servers.s.type must be one of/],
       [{ a: { ...small, prefix: '' }, b: { ...small, prefix: '' } }, /a and b both give a tool pid/],
-      [
-        { good: small, s: { command: join(tempDir(t), 'missing') } },
-        /server s could not be reached. Check its command/,
-      ],
+      [{ good: small, s: { command: join(tempDir(), 'missing') } }, /server s could not be reached. Check its command/],
       [{ s: { ...entry, headers: {} } }, /Check its url and headers/],
     ]
     for (const [servers, message] of refused) await assert.rejects(connectMcp(servers), { name: 'AgentError', message })

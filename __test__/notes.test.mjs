@@ -23,8 +23,8 @@ async function systemFor(input, options, runOptions) {
   return llm.requests[0].system
 }
 
-test('a notebook counts a repeated finding, drops the oldest, and removes by id', async (t) => {
-  const notebook = new ErrorNotebook({ storageDir: tempDir(t), maxEntries: 2 })
+test('a notebook counts a repeated finding, drops the oldest, and removes by id', async () => {
+  const notebook = new ErrorNotebook({ storageDir: tempDir(), maxEntries: 2 })
   for (const text of ['Old', 'No region', 'Wrong date', 'no region!']) await notebook.add(lesson(text))
   const all = await notebook.getAll()
   assert.deepEqual(
@@ -38,8 +38,8 @@ test('a notebook counts a repeated finding, drops the oldest, and removes by id'
   assert.deepEqual([await notebook.remove(all[0].id), await notebook.remove(all[0].id)], [true, false])
 })
 
-test('memories are added, replaced, searched in English and Chinese, and removed', async (t) => {
-  const memories = new MemoryManager(tempDir(t))
+test('memories are added, replaced, searched in English and Chinese, and removed', async () => {
+  const memories = new MemoryManager(tempDir())
   await memories.add(memory('units', 'Prefers miles'))
   await memories.add(memory('units', 'Prefers kilometres'))
   await memories.add(memory('数据库', '生产数据库在周五不能迁移'))
@@ -52,8 +52,8 @@ test('memories are added, replaced, searched in English and Chinese, and removed
   assert.equal((await memories.getAll()).length, 1)
 })
 
-test('processes that write at once lose nothing', async (t) => {
-  const dir = tempDir(t)
+test('processes that write at once lose nothing', async () => {
+  const dir = tempDir()
   const script = (name) => `
     import { ErrorNotebook, MemoryManager } from 'runspool'
     process.chdir(${JSON.stringify(dir)})
@@ -73,8 +73,8 @@ test('processes that write at once lose nothing', async (t) => {
   assert.equal((await new MemoryManager(join(dir, '.runspool', 'memory')).getAll()).length, 30)
 })
 
-test('../x as a name or a scope stays inside the folder', async (t) => {
-  const top = tempDir(t)
+test('../x as a name or a scope stays inside the folder', async () => {
+  const top = tempDir()
   const storageDir = join(top, 'deep', 'notes')
   for (const name of ['../x', '../../x', '..', '.', '/x']) {
     const memories = new MemoryManager(storageDir)
@@ -88,7 +88,7 @@ test('../x as a name or a scope stays inside the folder', async (t) => {
 })
 
 test("a person's file is read, and one that cannot be is named once and left alone", async (t) => {
-  const [dir, warnings] = [tempDir(t), warningsOf(t)]
+  const [dir, warnings] = [tempDir(), warningsOf(t)]
   writeFileSync(join(dir, 'Deploys.md'), '\ufeff---\r\ndescription: Note: never on Fridays\r\n---\r\nAsk first.\r\n')
   const broken = Buffer.from([0x63, 0x61, 0x66, 0xe9])
   writeFileSync(join(dir, 'broken.md'), broken)
@@ -104,8 +104,8 @@ test("a person's file is read, and one that cannot be is named once and left alo
   )
 })
 
-test('a run is sent the notes that bear on it, as notes, after its own prompt and within a cap', async (t) => {
-  const dir = join(tempDir(t), 'notes')
+test('a run is sent the notes that bear on it, as notes, after its own prompt and within a cap', async () => {
+  const dir = join(tempDir(), 'notes')
   const [notebook, memoryManager] = [new ErrorNotebook({ storageDir: dir }), new MemoryManager(dir)]
   assert.equal(await systemFor('Deploy', { notebook, memoryManager }), null)
   assert.equal(existsSync(dir), false)
@@ -122,8 +122,8 @@ test('a run is sent the notes that bear on it, as notes, after its own prompt an
   assert.ok(length > 4000 && length <= 8000)
 })
 
-test('a resumed run keeps the notes that it began with', async (t) => {
-  const notebook = new ErrorNotebook({ storageDir: tempDir(t) })
+test('a resumed run keeps the notes that it began with', async () => {
+  const notebook = new ErrorNotebook({ storageDir: tempDir() })
   await notebook.add(lesson('Deployed too early'))
   const llm = scripted([{ toolCalls: [{ name: 'deploy' }] }, 'Done'])
   const agent = new Agent({ llm, notebook, tools: [anyTool('deploy', undefined, { requireApproval: true })] })
@@ -134,8 +134,8 @@ test('a resumed run keeps the notes that it began with', async (t) => {
   assert.equal(llm.requests[1].system, llm.requests[0].system)
 })
 
-test("a tool reads and writes its own run's scope", async (t) => {
-  const memoryManager = new MemoryManager(tempDir(t), { scope })
+test("a tool reads and writes its own run's scope", async () => {
+  const memoryManager = new MemoryManager(tempDir(), { scope })
   const remember = anyTool('remember', (_, ctx) => memoryManager.add(memory('owner', ctx.metadata.tenant)))
   const llm = scripted(({ messages }) => (messages.length === 1 ? { toolCalls: [{ name: 'remember' }] } : 'Done'))
   const agent = new Agent({ llm, tools: [remember] })
@@ -146,7 +146,7 @@ test("a tool reads and writes its own run's scope", async (t) => {
 })
 
 test('a run whose notes cannot be recalled goes on without any, with a warning', async (t) => {
-  const [dir, warnings] = [tempDir(t), warningsOf(t)]
+  const [dir, warnings] = [tempDir(), warningsOf(t)]
   const notebook = new ErrorNotebook({ storageDir: dir, scope })
   await notebook.add(lesson('Deployed for nobody'))
   assert.equal(await systemFor('Deploy', { notebook }), null)
@@ -158,9 +158,9 @@ test('a run whose notes cannot be recalled goes on without any, with a warning',
   assert.match(warnings.pop(), /notebook\.json cannot be read/)
 })
 
-test('bad arguments are named', async (t) => {
+test('bad arguments are named', async () => {
   const invalid = (message) => ({ code: 'invalid_argument', message })
-  const [notebook, memories] = [new ErrorNotebook({ storageDir: tempDir(t) }), new MemoryManager(tempDir(t))]
+  const [notebook, memories] = [new ErrorNotebook({ storageDir: tempDir() }), new MemoryManager(tempDir())]
   assert.throws(() => new ErrorNotebook({ maxEntries: 0 }), invalid(/maxEntries/))
   assert.throws(() => new MemoryManager({ storageDir: 'x' }), invalid(/storageDir/))
   assert.throws(() => new Agent({ notebook: memories }), invalid(/notebook must be an instance of ErrorNotebook/))

@@ -44,7 +44,7 @@ test('300 sessions end with no side effect twice, while workers die and PostgreS
   }
   const { settings } = await startModel(t, [reply])
   const ids = Array.from({ length: SESSIONS }, (_, n) => `order-${n}`)
-  const job = { settings, dir: tempDir(t), store: { connectionString: cluster.url, leaseMs: 3000 } }
+  const job = { settings, dir: tempDir(), store: { connectionString: cluster.url, leaseMs: 3000 } }
   const counts = { effects: 0, kills: 0, restarts: 0, doubts: 0 }
   const workers = []
   let restarted

@@ -1,15 +1,14 @@
 import assert from 'node:assert/strict'
 import { execFile } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
-import { cpSync, mkdtempSync, rmSync } from 'node:fs'
+import { cpSync } from 'node:fs'
 import { createRequire } from 'node:module'
-import { tmpdir } from 'node:os'
-import { join } from 'node:path'
 import { after, before, describe, test } from 'node:test'
 import { inspect, promisify } from 'node:util'
 import pg from 'pg'
 import { storeSuite } from '../dist/testing/store-suite.js'
 import { skip, startPostgres } from './support/postgres.mjs'
+import { tempDir } from './support/temp-dir.mjs'
 
 const { PostgresStore } = createRequire(new URL('../package.json', import.meta.url))('runspool/postgres')
 const dist = new URL('../dist', import.meta.url)
@@ -209,9 +208,8 @@ test('PostgresStore names a wrong option', () => {
   }
 })
 
-test('without pg, PostgresStore says how to install it', async (t) => {
-  const folder = mkdtempSync(join(tmpdir(), 'runspool-'))
-  t.after(() => rmSync(folder, { recursive: true }))
+test('without pg, PostgresStore says how to install it', async () => {
+  const folder = tempDir()
   cpSync(dist, folder, { recursive: true })
   const script = `new (require('./postgres').PostgresStore)({ connectionString: 'postgres://127.0.0.1' })`
   await assert.rejects(node(script, folder), { stderr: /npm install pg/ })

@@ -23,8 +23,8 @@ test('every public symbol has a doc comment', () => {
   assert.ok(bare.length === 0, `Give these a doc comment (those of ts/protocol.ts in Rust):\n${bare.join('\n')}`)
 })
 
-test('the checks see through re-exports to every type that a program can reach, and no further', (t) => {
-  const root = tempDir(t)
+test('the checks see through re-exports to every type that a program can reach, and no further', () => {
+  const root = tempDir()
   mkdirSync(join(root, 'dist'))
   const files = {
     'package.json': JSON.stringify({ name: 'shop', exports: { '.': { types: './dist/index.d.ts' } } }),

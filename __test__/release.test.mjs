@@ -15,8 +15,8 @@ const run = (command, args, cwd = ROOT) => spawnSync(command, args, { cwd, encod
 const assemble = (...args) => run(process.execPath, ['scripts/release/assemble.mjs', ...args])
 
 /** A project that has every platform's package, each with a few bytes for a binary. */
-function installAll(t) {
-  const app = tempDir(t)
+function installAll() {
+  const app = tempDir()
   for (const platform of PLATFORMS) writeFileSync(join(app, `runspool.${platform}.node`), 'not a library')
   const modules = join(app, 'node_modules')
   layOut(app, modules)
@@ -46,8 +46,8 @@ function installAll(t) {
   return { modules, load, mend }
 }
 
-test('the assembled tarballs install, and run an agent', (t) => {
-  const dir = tempDir(t)
+test('the assembled tarballs install, and run an agent', () => {
+  const dir = tempDir()
   symlinkSync(BINARY, join(dir, `runspool.${HERE}.node`))
   const out = join(dir, 'packages')
   const assembled = assemble(dir, out, HERE)
@@ -57,8 +57,8 @@ test('the assembled tarballs install, and run an agent', (t) => {
   assert.equal(tried.status, 0, tried.stdout + tried.stderr)
 })
 
-test('only the published manifest lists the platforms, and it has no binary or script of its own', (t) => {
-  const { modules } = installAll(t)
+test('only the published manifest lists the platforms, and it has no binary or script of its own', () => {
+  const { modules } = installAll()
   const { version, optionalDependencies } = manifestIn(ROOT)
   assert.equal(optionalDependencies, undefined)
   const published = manifestIn(modules, 'runspool')
@@ -81,8 +81,8 @@ test('only the published manifest lists the platforms, and it has no binary or s
   ])
 })
 
-test('assembling refuses a missing binary, an unknown platform and a used folder', (t) => {
-  const dir = tempDir(t)
+test('assembling refuses a missing binary, an unknown platform and a used folder', () => {
+  const dir = tempDir()
   writeFileSync(join(dir, 'runspool.darwin-x64.node'), '')
   mkdirSync(join(dir, 'used'))
   for (const [args, fault] of [
@@ -101,8 +101,8 @@ test('the workflow builds and tries every platform', () => {
   assert.deepEqual(workflow.match(/(?<=\{ platform: )[\w-]+/g).sort(), [...PLATFORMS, ...PLATFORMS].sort())
 })
 
-test('each platform loads its own package, with or without /proc', (t) => {
-  const { load, mend } = installAll(t)
+test('each platform loads its own package, with or without /proc', () => {
+  const { load, mend } = installAll()
   for (const platform of PLATFORMS)
     assert.match(load(platform), new RegExp(`package runspool-${platform} does not load`))
   mend('linux-x64-musl')
@@ -111,8 +111,8 @@ test('each platform loads its own package, with or without /proc', (t) => {
   assert.match(load('linux-x64-gnu', { hasProc: false }), /runspool-linux-x64-gnu does not load/)
 })
 
-test('a package that is missing, stale or not made is named with its cure, and a built binary comes first', (t) => {
-  const { modules, load, mend } = installAll(t)
+test('a package that is missing, stale or not made is named with its cure, and a built binary comes first', () => {
+  const { modules, load, mend } = installAll()
   assert.match(load('freebsd-x64'), /runspool\.freebsd-x64\.node is missing.*with Rust installed/)
 
   mend('darwin-x64')

@@ -40,7 +40,7 @@ const onSmallDisk = (dir) => ['unshare', '-rm', 'sh', '-c', 'mount -t tmpfs -o s
 
 describe("SQLite's failures give 'storage' with the cause, and earlier data is whole", { concurrency: true }, () => {
   test('a full disk', async (t) => {
-    const dir = tempDir(t)
+    const dir = tempDir()
     const wrapper = onSmallDisk(dir)
     if (!succeeds([...wrapper, 'true'])) return t.skip('needs to mount a tmpfs in a namespace of its own')
     const { settings } = await startModel(t, [reply])
@@ -112,7 +112,7 @@ describe("SQLite's failures give 'storage' with the cause, and earlier data is w
   })
 
   test('a file that is no database', async (t) => {
-    const path = join(tempDir(t), 'notes.txt')
+    const path = join(tempDir(), 'notes.txt')
     const text = 'Not a database.\n'.repeat(100)
     writeFileSync(path, text)
     const store = new SqliteStore(path)

@@ -29,8 +29,8 @@ function assertWhole(actual, expected) {
   }
 }
 
-function copyOf(t, version) {
-  const dir = tempDir(t)
+function copyOf(version) {
+  const dir = tempDir()
   cpSync(join(FIXTURES, version), dir, { recursive: true })
   return dir
 }
@@ -64,7 +64,7 @@ async function checkStore(t, store, expected) {
 
 for (const version of VERSIONS) {
   test(`${version}: the SQLite store`, async (t) => {
-    const store = new SqliteStore(join(copyOf(t, version), 'sessions.sqlite'))
+    const store = new SqliteStore(join(copyOf(version), 'sessions.sqlite'))
     await checkStore(t, store, JSON.parse(read(version, 'sqlite.json'))).finally(() => store.close())
   })
 
@@ -77,8 +77,8 @@ for (const version of VERSIONS) {
     await checkStore(t, store, JSON.parse(read(version, 'postgres.json'))).finally(() => store.close())
   })
 
-  test(`${version}: the notebook and the memories read as they did, are recalled, and take changes`, async (t) => {
-    const notes = openNotes(copyOf(t, version))
+  test(`${version}: the notebook and the memories read as they did, are recalled, and take changes`, async () => {
+    const notes = openNotes(copyOf(version))
     const expected = JSON.parse(read(version, 'notes.json'))
     assertWhole(await contentOfNotes(notes), expected)
 

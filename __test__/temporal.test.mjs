@@ -1,7 +1,6 @@
 import assert from 'node:assert/strict'
 import { randomUUID } from 'node:crypto'
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
+import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { after, before, describe, test } from 'node:test'
 import { Agent, MemoryStore, SqliteStore } from 'runspool'
@@ -18,7 +17,7 @@ const APPROVED = { approved: true }
 const SHORT_HISTORY = 60
 
 describe('runspool/temporal', { skip: withoutTemporal || withoutPostgres, timeout: 900_000, concurrency: 3 }, () => {
-  let sdk, cluster, temporal, connection, store, dir, codePath
+  let sdk, cluster, temporal, connection, store, codePath
 
   before(async () => {
     sdk = await import('@temporalio/worker')
@@ -27,8 +26,7 @@ describe('runspool/temporal', { skip: withoutTemporal || withoutPostgres, timeou
     const starting = [startPostgres(), startTemporal({ 'limit.historyCount.suggestContinueAsNew': SHORT_HISTORY })]
     const { code } = await sdk.bundleWorkflowCode({ workflowsPath, logger })
     ;[cluster, temporal] = await Promise.all(starting)
-    dir = mkdtempSync(join(tmpdir(), 'runspool-'))
-    codePath = join(dir, 'workflows.js')
+    codePath = join(tempDir(), 'workflows.js')
     writeFileSync(codePath, code)
     connection = await sdk.NativeConnection.connect({ address: temporal.address })
     store = new PostgresStore({ connectionString: cluster.url, pollMs: 50 })
@@ -37,7 +35,6 @@ describe('runspool/temporal', { skip: withoutTemporal || withoutPostgres, timeou
   after(async () => {
     await Promise.all([connection?.close(), store?.close()])
     await Promise.all([temporal?.close(), cluster?.close()])
-    if (dir) rmSync(dir, { recursive: true, force: true })
   })
 
   /** A task queue with a client whose agent has nothing but the store, and a way to start workers in this process. */
@@ -395,7 +392,7 @@ describe('runspool/temporal', { skip: withoutTemporal || withoutPostgres, timeou
 })
 
 test('bad options are refused by name', (t) => {
-  const store = new SqliteStore(join(tempDir(t), 'sessions.db'))
+  const store = new SqliteStore(join(tempDir(), 'sessions.db'))
   t.after(() => store.close())
   const good = { client: { workflow: { start() {} } }, taskQueue: 'agents', agent: new Agent({ store }) }
   const refused = (changes, message) =>

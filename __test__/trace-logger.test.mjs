@@ -12,7 +12,7 @@ function dataOf(path) {
 const typesIn = (path) => dataOf(path).sessions.flatMap(({ items }) => items.map(({ event }) => event.kind.type))
 
 async function setUp(t, replies, options) {
-  const outputDir = tempDir(t)
+  const outputDir = tempDir()
   const trace = new TraceLogger({ outputDir })
   const { llm } = await startModel(t, replies)
   const agent = new Agent({ llm, hooks: [trace], sessionId: 'one', ...options })
@@ -62,7 +62,7 @@ test('an approval that is answered on the spot causes no write', async (t) => {
 })
 
 test('a session that two processes ran is one trace, though neither flushed', async (t) => {
-  const dir = tempDir(t)
+  const dir = tempDir()
   const { settings } = await startModel(t, [uses(['pay']), 'Paid'])
   const script = (call) => `
     import { Agent, OpenAIProvider, SqliteStore, TraceLogger } from 'runspool'
@@ -98,8 +98,8 @@ test('sessions that run side by side each get their own file', async (t) => {
   assert.equal(readdirSync(outputDir).length, ids.length)
 })
 
-test('with a sessionId, one file has all that the logger saw', async (t) => {
-  const outputDir = tempDir(t)
+test('with a sessionId, one file has all that the logger saw', async () => {
+  const outputDir = tempDir()
   const trace = new TraceLogger({ outputDir, sessionId: 'suite' })
   assert.deepEqual(dataOf(await trace.flush()).sessions, [])
   for (const sessionId of ['a', 'b']) await new Agent({ llm: scripted(['Hi']), hooks: trace }).run('Go', { sessionId })
@@ -112,8 +112,8 @@ test('with a sessionId, one file has all that the logger saw', async (t) => {
   )
 })
 
-test('no id or name leads out of the folder', async (t) => {
-  const top = tempDir(t)
+test('no id or name leads out of the folder', async () => {
+  const top = tempDir()
   const outputDir = join(top, 'deep', 'traces')
   const trace = new TraceLogger({ outputDir })
   for (const id of ['../x', '..', '/x', 'a\\..\\b', 'A', 'a']) {
@@ -126,8 +126,8 @@ test('no id or name leads out of the folder', async (t) => {
   assert.deepEqual([readdirSync(top), readdirSync(join(top, 'deep'))], [['deep'], ['traces']])
 })
 
-test("an agent that a tool runs gets a child trace, which its parent's lists", async (t) => {
-  const outputDir = tempDir(t)
+test("an agent that a tool runs gets a child trace, which its parent's lists", async () => {
+  const outputDir = tempDir()
   const trace = new TraceLogger({ outputDir })
   let child
   const ask = anyTool('ask', async () => {
@@ -144,7 +144,7 @@ test("an agent that a tool runs gets a child trace, which its parent's lists", a
 
 test('what a hook took out, and the key, are not in the file', async (t) => {
   const { llm, settings } = await startModel(t, [uses(['read']), fails(500), 'Done'])
-  const trace = new TraceLogger({ outputDir: tempDir(t) })
+  const trace = new TraceLogger({ outputDir: tempDir() })
   const hooks = [trace, { onPostActing: (event) => event.setResult('withheld') }]
   await new Agent({ llm, hooks, tools: [anyTool('read', () => 'hunter2')] }).run('Go')
   const page = readFileSync(await trace.flush(), 'utf8')
@@ -154,8 +154,8 @@ test('what a hook took out, and the key, are not in the file', async (t) => {
   )
 })
 
-test('a folder that cannot be written is reported, and the run goes on', async (t) => {
-  const outputDir = join(tempDir(t), 'a-file')
+test('a folder that cannot be written is reported, and the run goes on', async () => {
+  const outputDir = join(tempDir(), 'a-file')
   writeFileSync(outputDir, '')
   const trace = new TraceLogger({ outputDir })
   const agent = new Agent({ llm: scripted(['Hi']), hooks: trace })
@@ -168,9 +168,9 @@ test('a folder that cannot be written is reported, and the run goes on', async (
   await assert.rejects(trace.flush(), { code: 'storage', message: /a-file/ })
 })
 
-test('the size is linear in the steps, also when a hook edits each request', async (t) => {
+test('the size is linear in the steps, also when a hook edits each request', async () => {
   const sizeAt = async (steps) => {
-    const trace = new TraceLogger({ outputDir: tempDir(t) })
+    const trace = new TraceLogger({ outputDir: tempDir() })
     const llm = { model: 'm', chat: (_, { iteration }) => ({ content: iteration < steps ? [use] : 'Done' }) }
     const use = { type: 'tool_use', id: '', name: 'step', input: {} }
     const remind = (event) =>
@@ -183,10 +183,10 @@ test('the size is linear in the steps, also when a hook edits each request', asy
   assert.ok((whole - empty) / (half - empty) < 2.05, `${empty}, ${half} and ${whole} bytes`)
 })
 
-test('bad arguments are named', async (t) => {
+test('bad arguments are named', async () => {
   assert.throws(() => new TraceLogger({ outDir: 'x' }), { code: 'invalid_argument', message: /outDir/ })
   assert.throws(() => new TraceLogger().createChildTrace('a'), { code: 'invalid_argument', message: /runId/ })
-  const outputDir = join(tempDir(t), 'unused')
+  const outputDir = join(tempDir(), 'unused')
   await assert.rejects(new TraceLogger({ outputDir }).flush(), { code: 'invalid_argument', message: /hooks/ })
   assert.equal(existsSync(outputDir), false)
 })

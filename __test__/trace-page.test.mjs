@@ -22,7 +22,7 @@ describe('the trace page', { skip }, () => {
   after(() => browser.close())
 
   async function openIncident(t, view) {
-    const trace = new TraceLogger({ outputDir: tempDir(t) })
+    const trace = new TraceLogger({ outputDir: tempDir() })
     const subAgentHooks = (name, runId) => trace.createChildTrace(name, runId)
     await resolveIncident((await incident(t))({ hooks: [trace], subAgentHooks }), 'incident')
     return open(t, browser, await trace.flush(), view)
@@ -30,7 +30,7 @@ describe('the trace page', { skip }, () => {
 
   /** `drive` runs an agent with these options. */
   async function openRun(t, { hooks = [], ...options }, drive = (agent) => agent.run('Go')) {
-    const trace = new TraceLogger({ outputDir: tempDir(t) })
+    const trace = new TraceLogger({ outputDir: tempDir() })
     await drive(new Agent({ ...options, hooks: [...hooks, trace] }))
     return open(t, browser, await trace.flush())
   }
@@ -166,7 +166,7 @@ describe('the trace page', { skip }, () => {
   })
 
   test('a run that was killed shows as crashed, at the call that was cut off', async (t) => {
-    const [database, path] = ['agent.db', 'page.html'].map((name) => join(tempDir(t), name))
+    const [database, path] = ['agent.db', 'page.html'].map((name) => join(tempDir(), name))
     await runScript(`
       import { Agent, SqliteStore } from 'runspool'
       import { scripted } from 'runspool/testing'
@@ -245,7 +245,7 @@ describe('the trace page', { skip }, () => {
   test('of 2,000 steps only those in view are drawn, and the last can be found', async (t) => {
     const step = (iteration) => [{ type: 'tool_use', id: '', name: 'step', input: { at: `step-${iteration}.` } }]
     const llm = { model: 'm', chat: (_, { iteration }) => ({ content: iteration <= 2000 ? step(iteration) : 'Done' }) }
-    const trace = new TraceLogger({ outputDir: tempDir(t) })
+    const trace = new TraceLogger({ outputDir: tempDir() })
     await new Agent({ llm, hooks: trace, tools: [anyTool('step')], maxIterations: 2001 }).run('Go')
     const path = await trace.flush()
     assert.ok(statSync(path).size < 2000 * 2000, `${statSync(path).size} bytes`)

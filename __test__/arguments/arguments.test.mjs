@@ -61,7 +61,7 @@ function ownersIn(dir, agent) {
 }
 
 async function setUp(t) {
-  const [dir, written] = [tempDir(t), tempDir(t)]
+  const [dir, written] = [tempDir(), tempDir()]
   const store = new api.SqliteStore(join(written, 'sessions.db'))
   t.after(() => store.close())
   const agent = new api.Agent({ store })

@@ -15,7 +15,7 @@ const PAYERS = {
   right: [calling(['pay']), echo],
 }
 
-test("a grandchild's approval is given by another process, and nothing finished runs again", async (t) => {
+test("a grandchild's approval is given by another process, and nothing finished runs again", async () => {
   const source = `
     import { Agent, SqliteStore } from 'runspool'
     import { approving, calling, cast, child, echo, spawning } from './__test__/support/cast.mjs'
@@ -43,7 +43,7 @@ test("a grandchild's approval is given by another process, and nothing finished 
       ran,
       tokens: result.usage.totalTokens,
     }))`
-  const args = [join(tempDir(t), 'runs.db')]
+  const args = [join(tempDir(), 'runs.db')]
   const inNewProcess = async () => JSON.parse((await runScript(source, { args })).stdout)
   assert.deepEqual(await inNewProcess(), {
     outcome: [['s', 'payer', 'pay']],

@@ -6,8 +6,8 @@ import { Agent, SubAgentManager } from 'runspool'
 import { cast, child, echo, spawning, toolNames } from '../support/cast.mjs'
 import { anyTool, runScript, says, startModel, tempDir, uses } from '../support/index.mjs'
 
-function folder(t, files) {
-  const dir = tempDir(t)
+function folder(files) {
+  const dir = tempDir()
   for (const [path, text] of Object.entries(files)) {
     mkdirSync(dirname(join(dir, path)), { recursive: true })
     writeFileSync(join(dir, path), text)
@@ -17,8 +17,8 @@ function folder(t, files) {
 
 const file = (...lines) => ['---', ...lines, '---', 'Do it well.', ''].join('\n')
 
-test('a folder is read as people save it, and its sub-agents run', async (t) => {
-  const subAgentsDir = folder(t, {
+test('a folder is read as people save it, and its sub-agents run', async () => {
+  const subAgentsDir = folder({
     'windows.md': `\uFEFF${file('description: Use when: files matter', 'tools: fs_*, grep', 'color: blue')}`.replaceAll(
       '\n',
       '\r\n',
@@ -49,7 +49,7 @@ test('a folder is read as people save it, and its sub-agents run', async (t) => 
   assert.deepEqual(toolNames(asked('windows')[0]), ['fs_read', 'grep'])
 })
 
-test('a bad file is named with its line, and nothing of its folder is registered', (t) => {
+test('a bad file is named with its line, and nothing of its folder is registered', () => {
   for (const [text, message] of [
     ['Just a prompt', /bad\.md\D+1\b.*front matter/],
     [file('description: Fine', 'strategy: guess'), /bad\.md\D+3\b.*strategy/],
@@ -57,14 +57,14 @@ test('a bad file is named with its line, and nothing of its folder is registered
     [file('description: Fine', 'output: { type: lisst }'), /bad\.md\D+3\b.*output/],
   ]) {
     const manager = new SubAgentManager()
-    const dir = folder(t, { 'a.md': file('description: Fine'), 'bad.md': text })
+    const dir = folder({ 'a.md': file('description: Fine'), 'bad.md': text })
     assert.throws(() => manager.registerFromDirectory(dir), { code: 'invalid_argument', message })
     assert.deepEqual(manager.getDefinitions(), [])
   }
 })
 
-test('a missing folder, a name used twice and a misspelt field are refused', (t) => {
-  const subAgentsDir = folder(t, { 'aide.md': file('description: Helps') })
+test('a missing folder, a name used twice and a misspelt field are refused', () => {
+  const subAgentsDir = folder({ 'aide.md': file('description: Helps') })
   for (const [options, message] of [
     [{ subAgentsDir: join(subAgentsDir, 'nowhere') }, /nowhere.*does not exist/],
     [{ subAgentsDir, subAgents: [child('aide')] }, /two sub-agents named "aide"/],

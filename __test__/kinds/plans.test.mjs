@@ -129,7 +129,7 @@ test('maxIterations ends endless revision, and a resume goes on in the same step
   assert.deepEqual([progressOf(plan), stats.iterations], ['A:failed B:failed C:done', 7])
 })
 
-test('confirmPlan survives a restart', async (t) => {
+test('confirmPlan survives a restart', async () => {
   const source = `
     import { PlanSolveAgent, SqliteStore } from 'runspool'
     import { approving, cast, lastText, planning, progressOf } from './__test__/support/cast.mjs'
@@ -139,7 +139,7 @@ test('confirmPlan survives a restart', async (t) => {
     const result = await (waits ? agent.resume('s', approving(...waits)) : agent.run('Go', { sessionId: 's' }))
     const pending = result.pending.map(({ kind, payload }) => [kind, progressOf(payload.plan)])
     console.log(JSON.stringify([result.status, pending, progressOf(result.plan), asked().length]))`
-  const args = [join(tempDir(t), 'runs.db')]
+  const args = [join(tempDir(), 'runs.db')]
   const inNewProcess = async () => JSON.parse((await runScript(source, { args })).stdout)
   assert.deepEqual(await inNewProcess(), ['waiting_for_user', [['review', 'Boil:pending']], 'Boil:pending', 1])
   assert.deepEqual(await inNewProcess(), ['succeeded', [], 'Boil:done', 2])

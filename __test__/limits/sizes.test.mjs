@@ -156,8 +156,8 @@ test('ids and names of every kind', async (t) => {
   await isUsable(agent)
 })
 
-test('definition files, memories and notebook entries', async (t) => {
-  const dir = tempDir(t)
+test('definition files, memories and notebook entries', async () => {
+  const dir = tempDir()
   const head = '---\ndescription: d\n---\n'
   const define = (bytes) => {
     writeFileSync(join(dir, 'a.md'), head + text(bytes - head.length))
@@ -166,13 +166,13 @@ test('definition files, memories and notebook entries', async (t) => {
   assert.equal(define(MIB).length, MIB - head.length)
   for (const bytes of [MIB + 1, 200 * MIB]) await isOver('definition file size', () => define(bytes))
 
-  const memories = new MemoryManager(tempDir(t))
+  const memories = new MemoryManager(tempDir())
   const remember = (bytes) => memories.add({ name: 'm', description: 'd', content: text(bytes) })
   await remember(MIB - 100)
   await isOver('memory file size', () => remember(16 * MIB))
   assert.equal((await memories.get('m')).content.length, MIB - 100)
 
-  const notebook = new ErrorNotebook({ storageDir: tempDir(t) })
+  const notebook = new ErrorNotebook({ storageDir: tempDir() })
   const note = (bytes) => notebook.add({ category: 'c', description: text(bytes), cause: '', suggestion: '' })
   await note(65_500)
   await isOver('notebook entry size', () => note(16 * MIB))

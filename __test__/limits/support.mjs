@@ -13,7 +13,7 @@ export const calling = (name, args) => ({ toolCalls: [{ name, args }] })
 
 /** An agent on SQLite whose model gives `replies`, and then 'ok' for ever. */
 export function agentWith(t, replies = [], options) {
-  const store = new SqliteStore(join(tempDir(t), 'sessions.db'))
+  const store = new SqliteStore(join(tempDir(), 'sessions.db'))
   t.after(() => store.close())
   const llm = scripted(() => replies.shift() ?? 'ok')
   return new Agent({ llm, store, sessionId: 's', ...options })

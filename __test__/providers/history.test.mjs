@@ -20,7 +20,7 @@ for (const api of APIS) {
     const { llm, requests } = await startApi(t, api, replies)
     const tools = [anyTool('look', (args) => args), anyTool('break', () => Promise.reject(new Error('Broken')))]
     const subAgents = [{ name: 'aide', description: 'Helps', systemPrompt: 'Help.' }]
-    const store = new SqliteStore(join(tempDir(t), 'runs.db'))
+    const store = new SqliteStore(join(tempDir(), 'runs.db'))
     t.after(() => store.close())
     // A new agent each turn, so that the history also comes back from the store unchanged.
     for (const turn of turns) {
@@ -43,7 +43,7 @@ for (const api of APIS) {
 
   test(`${api}: signed thinking goes back after a restart in mid-turn`, async (t) => {
     const { llm, requests } = await startApi(t, api, [{ thinking: 'Ask first', calls: [['pay']] }, 'Paid'])
-    const path = join(tempDir(t), 'runs.db')
+    const path = join(tempDir(), 'runs.db')
     async function withAgent(work) {
       const store = new SqliteStore(path)
       const tools = [anyTool('pay', undefined, { requireApproval: true })]

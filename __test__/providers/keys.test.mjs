@@ -38,7 +38,7 @@ for (const api of APIS) {
     const echo =
       (status) =>
       ({ headers }) => ({ status, body: { error: { message: `Refused ${JSON.stringify(headers)}` } } })
-    const dir = tempDir(t)
+    const dir = tempDir()
     const store = new SqliteStore(join(dir, 'runs.db'))
     const seen = []
     for (const apiKey of [API_KEY, () => API_KEY]) {

@@ -1,11 +1,10 @@
 import { execFile } from 'node:child_process'
-import { mkdtempSync, rmSync } from 'node:fs'
-import { tmpdir } from 'node:os'
-import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { AGENT_EVENT } from 'runspool'
 
 export * from './model.mjs'
+export * from './needs.mjs'
+export * from './temp-dir.mjs'
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url))
 
@@ -27,12 +26,6 @@ export function record(agent, ...names) {
 
 export const nextEvent = (agent, name) => new Promise((resolve) => agent.once(name, resolve))
 
-export function tempDir(t) {
-  const dir = mkdtempSync(join(tmpdir(), 'runspool-'))
-  t.after(() => rmSync(dir, { recursive: true, force: true }))
-  return dir
-}
-
 /** Runs an ES module's source in another process, which can import 'runspool'. Never rejects. */
 export function runScript(source, { flags = [], args = [], env } = {}) {
   const options = { cwd: ROOT, env: { ...process.env, ...env }, timeout: 120_000, maxBuffer: 1 << 26 }
@@ -45,4 +38,3 @@ export function runScript(source, { flags = [], args = [], env } = {}) {
     )
   })
 }
-export * from './needs.mjs'

@@ -17,7 +17,7 @@ export function sqlite(t, options) {
   t.after(() => {
     for (const store of stores) store.close()
   })
-  const path = join(tempDir(t), 'sessions.db')
+  const path = join(tempDir(), 'sessions.db')
   const open = () => stores[stores.push(new SqliteStore(path, options)) - 1]
   const bytes = () => Buffer.concat([path, `${path}-wal`].filter(existsSync).map((file) => readFileSync(file)))
   return { path, open, bytes, store: open() }

@@ -21,7 +21,7 @@ const WORKER = fileURLToPath(new URL('worker.mjs', import.meta.url))
 export async function crashAtEveryRecord(t, { store, scenario, together = false }) {
   const { turns, effects } = SCENARIOS[scenario]
   const { settings, requests } = await startModel(t, [({ body }) => reply(turns, body.messages)])
-  const dir = tempDir(t)
+  const dir = tempDir()
   const work = (role, sessions) => runWorker({ role, sessions, store, scenario, settings, dir })
 
   const [clean] = await work('rescuer', [{ id: `${scenario}-clean` }])
