@@ -236,6 +236,32 @@ test('attach joins the run of another agent with the same store, and of no other
   assert.equal(twin().attach('s'), undefined)
 })
 
+test('attach joins the run that has gone on with another agent, not the one left parked here', async () => {
+  const { agent, yes, twin } = await parked({ store: remoteStore()(3_600_000) })
+  const slow = gated('ask')
+  twin({ tools: [slow.tool] }).resume('s', yes)
+  await slow.entered
+  const reader = agent.attach('s')
+  slow.finish('Done')
+  assert.equal((await reader.result).answer, 'Done')
+})
+
+test('a resume that repeats the limits of a working run does not store them again', async () => {
+  const [slow, store] = [gated('slow'), new MapStore()]
+  const { llm } = cast({ agent: [calling(['slow'], ['pay']), 'Done'] })
+  const agent = new Agent({ llm, tools: [slow.tool, anyTool('pay', () => 'Paid', { requireApproval: true })], store })
+  const limits = { maxIterations: 5, budget: { maxTokens: 1000 } }
+  const asked = nextEvent(agent, 'agent.interrupt')
+  const run = agent.run('Go', { sessionId: 's', ...limits })
+  const decisions = { [(await asked).id]: { approved: true } }
+  await slow.entered
+  const joined = agent.resume('s', { decisions, ...limits })
+  slow.finish('Done')
+  assert.deepEqual([(await run).answer, (await joined).answer], ['Done', 'Done'])
+  const { records } = await store.read('s', 0)
+  assert.equal(records.filter((text) => text.includes('"maxIterations":5')).length, 1)
+})
+
 for (const [when, pause] of [
   ['at once', undefined],
   ['after other work', () => new Promise(setImmediate)],

@@ -88,11 +88,9 @@ export class Agent {
    */
   attach(sessionId: string): Run | undefined {
     check.filled(sessionId, 'sessionId')
-    const own = this.#core.runOf(sessionId)
-    // One that has not started yet will be refused if another is at work.
-    const run = own?.hasStarted
-      ? own
-      : (LiveRun.on(this.#core.store, sessionId).find((it) => it.hasStarted && !(own && it.isParked)) ?? own)
+    const started = LiveRun.on(this.#core.store, sessionId).filter((run) => run.hasStarted)
+    // The one at work has superseded those that are parked, and those yet to start will be refused.
+    const run = started.find(({ isParked }) => !isParked) ?? this.#core.runOf(sessionId) ?? started[0]
     return run?.attach().asRun()
   }
 

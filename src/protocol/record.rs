@@ -188,6 +188,12 @@ impl RunLimits {
             self.budget = Some(self.budget.unwrap_or_default().overlaid(top.budget));
         }
     }
+
+    pub fn is_changed_by(&self, top: &Self) -> bool {
+        let mut laid = self.clone();
+        laid.lay(top);
+        laid != *self
+    }
 }
 
 /// For a run and its sub-agents together, across resumes, waits not counted. `maxCostUsd` needs `pricing`.

@@ -334,16 +334,14 @@ impl Machine {
     pub(super) fn change_limits(&mut self, limits: RunLimits) {
         if !self.has_resumed {
             self.limits.lay(&limits);
-        } else if limits != RunLimits::default() {
+        } else if self.session.run.limits.is_changed_by(&limits) {
             self.record(ROOT, Entry::LimitsChanged { limits });
         }
     }
 
     /// A `resume` that decides nothing has nothing else to record.
     pub(super) fn has_unstored_limits(&self) -> bool {
-        let mut limits = self.session.run.limits.clone();
-        limits.lay(&self.limits);
-        limits != self.session.run.limits
+        self.session.run.limits.is_changed_by(&self.limits)
     }
 
     pub(super) fn notify(&mut self, thread: ThreadId, notice: Notice) {
