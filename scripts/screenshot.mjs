@@ -7,7 +7,7 @@ import { incident, resolveIncident } from '../__test__/support/incident.mjs'
 import { ROOT, tempDir } from '../__test__/support/index.mjs'
 
 test('the screenshot', async (t) => {
-  const trace = new TraceLogger({ outputDir: tempDir(t) })
+  const trace = new TraceLogger({ outputDir: tempDir() })
   await resolveIncident((await incident(t, 1))({ hooks: [trace] }), 'checkout-incident', 4000)
   const browser = await launch()
   const view = { viewport: { width: 1360, height: 884 }, deviceScaleFactor: 1.5 }
