@@ -80,9 +80,9 @@ test('a tarball', async (t) => {
   const app = install(join(source, filename), `@types/node@${devDependencies['@types/node']}`)
   const installed = join(app, 'node_modules', 'runspool')
 
-  await t.test('holds what runs, the manual, and nothing else', () => {
+  await t.test('holds what runs, the manual, the examples, and nothing else', () => {
     const expected =
-      /^(dist\/.+\.(js|d\.ts)|docs\/.+\.(md|png|svg)|index\.(js|d\.ts)|package\.json|(README|API)\.md|llms\.txt|LICENSE)$/
+      /^(dist\/.+\.(js|d\.ts)|docs\/.+\.(md|png|svg)|examples\/.+\.(m?js|jsx|json|html|css|md|txt|yml)|index\.(js|d\.ts)|package\.json|(README|API)\.md|llms\.txt|LICENSE)$/
     assert.deepEqual(
       files.map(({ path }) => path).filter((path) => !expected.test(path)),
       [ADDON],

@@ -2,9 +2,9 @@
 import assert from 'node:assert/strict'
 import { execFile } from 'node:child_process'
 import { once } from 'node:events'
-import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { createServer } from 'node:http'
-import { basename, dirname, join } from 'node:path'
+import { basename, dirname, join, sep } from 'node:path'
 import { test } from 'node:test'
 import { eventsOf } from '../support/apis.mjs'
 import { ROOT, tempDir, withoutPeers } from '../support/index.mjs'
@@ -116,6 +116,20 @@ test("the manual's relative links lead to a file, and to a heading in it", () =>
       .map((link) => `${page}: ${link}`),
   )
   assert.deepEqual(broken, [])
+})
+
+test('the pages that the package ships link only to files that it ships', () => {
+  const { files } = JSON.parse(readFileSync(join(ROOT, 'package.json')))
+  // npm adds these three to any package.
+  const isShipped = (path) => [...files, 'README.md', 'LICENSE', 'package.json'].includes(path.split(sep)[0])
+  const shipped = [...PAGES, 'API.md'].filter(isShipped)
+  assert.ok(shipped.includes(TUTORIAL) && !shipped.includes('CONTRIBUTING.md'))
+  const dead = shipped.flatMap((page) =>
+    relativeLinksOf(page)
+      .filter((link) => !link.startsWith('#') && !isShipped(join(dirname(page), link.split('#')[0])))
+      .map((link) => `${page}: ${link}`),
+  )
+  assert.deepEqual(dead, [], 'Name such a file by its path "in the repository".')
 })
 
 for (const [index, dir] of [
