@@ -49,7 +49,7 @@ describe('the React example', { skip: skip || withoutPeers('@ai-sdk/react'), tim
     }
     const kill = () => child.kill('SIGKILL') && once(child, 'close')
     const refunds = () => output.match(/^Refunded/gm)?.length ?? 0
-    return { page: await openTab(), openTab, serve, kill, refunds, requests: model?.requests }
+    return { page: await openTab(), openTab, serve, kill, refunds, printed: () => output, requests: model?.requests }
   }
 
   const press = (page, name) => page.getByRole('button', { name, exact: true }).click()
@@ -67,7 +67,7 @@ describe('the React example', { skip: skip || withoutPeers('@ai-sdk/react'), tim
   }
 
   test('with no key it asks, refunds and regenerates, and markup stays text', async (t) => {
-    const { page, refunds } = await start(t)
+    const { page, refunds, printed } = await start(t)
     const [ask, asking] = ['Refund <img src=x onerror=alert(1)> B-2', 'I need your approval for that.']
     await say(page, ask)
     await press(page, 'Deny')
@@ -76,6 +76,7 @@ describe('the React example', { skip: skip || withoutPeers('@ai-sdk/react'), tim
     await press(page, 'Approve')
     await shows(page, ask, asking, 'Done. Refunded $30 for order B-2.')
     assert.deepEqual([refunds(), await page.locator('img').count()], [1, 0])
+    assert.match(printed(), /^Open \S+\nRefunded \$30\n$/)
   })
 
   test('a reload in mid-reply shows the reply so far, and follows it as it grows', async (t) => {

@@ -27,7 +27,8 @@ async function bundle() {
   writeFileSync(join(app, 'chat.jsx'), BLOCKS[0].code)
   writeFileSync(join(app, 'app.jsx'), ENTRY)
   const transform = { define: { 'process.env.NODE_ENV': '"development"' } }
-  const { output } = await build({ input: join(app, 'app.jsx'), platform: 'browser', transform, write: false })
+  const checks = { moduleLevelDirective: false }
+  const { output } = await build({ input: join(app, 'app.jsx'), platform: 'browser', transform, checks, write: false })
   return output[0].code
 }
 

@@ -41,7 +41,9 @@ const chat = chatHandler(agent, {
 // In an app, your framework bundles and serves the page.
 const inPage = (name) => fileURLToPath(new URL(`page/${name}`, import.meta.url))
 const transform = { define: { 'process.env.NODE_ENV': '"production"' } }
-const { output } = await build({ input: inPage('app.jsx'), platform: 'browser', transform, write: false })
+// The libraries' 'use client' means nothing in a page that is all client code.
+const checks = { moduleLevelDirective: false }
+const { output } = await build({ input: inPage('app.jsx'), platform: 'browser', transform, checks, write: false })
 const FILES = new Map([
   ['/', ['text/html', await readFile(inPage('index.html'))]],
   ['/style.css', ['text/css', await readFile(inPage('style.css'))]],
