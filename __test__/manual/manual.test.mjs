@@ -53,7 +53,10 @@ async function compile(blocks, files = {}) {
   for (const { name, line, code, skip } of blocks) if (!skip) files[`${name}.mts`] = '\n'.repeat(line) + code
   for (const [name, text] of Object.entries(files)) writeFileSync(join(app, name), text)
   const tsc = join(ROOT, 'node_modules', 'typescript', 'bin', 'tsc')
-  const flags = '--strict --skipLibCheck --module nodenext --target es2022 --lib es2023 --types node'.split(' ')
+  const flags =
+    '--strict --exactOptionalPropertyTypes --noUncheckedIndexedAccess --skipLibCheck --module nodenext --target es2022 --lib es2023 --types node'.split(
+      ' ',
+    )
   return { app, ...(await node([tsc, ...flags, ...Object.keys(files)], { cwd: app })) }
 }
 

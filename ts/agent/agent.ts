@@ -2,7 +2,7 @@ import type { EventEmitter } from 'node:events'
 import { type AgentContext, type AnyDeps, agentContext, anyContext } from '../contracts/context.js'
 import type { AgentEvent, AgentEventName, Run } from '../contracts/events.js'
 import { type AgentHooks, agentHooks } from '../contracts/hooks.js'
-import type { Dict, Input } from '../contracts/messages.js'
+import type { Dict, Input, Loose } from '../contracts/messages.js'
 import type { PendingAttachment, PendingCitation, RunResult } from '../contracts/results.js'
 import type { SessionStore } from '../contracts/session-store.js'
 import type { Tool } from '../contracts/tools.js'
@@ -97,12 +97,12 @@ export class Agent<Deps = AnyDeps> {
    * first. It rejects with 'session_busy' if the session is running, or 'session_waiting' unless its wait is a
    * question.
    */
-  async run<T = unknown>(input: Input, options: RunOptions<T, Deps> = {}): Promise<RunResult<T>> {
+  async run<T = unknown>(input: Input, options: Loose<RunOptions<T, Deps>> = {}): Promise<RunResult<T>> {
     return startRun(this.#core, this.#settings, input, options, false).result as Promise<RunResult<T>>
   }
 
   /** Works like `run`, and also gives the run's events and a way to steer it. */
-  stream<T = unknown>(input: Input, options: RunOptions<T, Deps> = {}): Run<T> {
+  stream<T = unknown>(input: Input, options: Loose<RunOptions<T, Deps>> = {}): Run<T> {
     return startRun(this.#core, this.#settings, input, options, true).asRun()
   }
 
@@ -110,12 +110,12 @@ export class Agent<Deps = AnyDeps> {
    * Goes on after a wait, a cancel, a failure or a crash, in any process with the same store. Nothing that is recorded
    * runs again. It returns any waits that are still open, and a finished session gives its last result.
    */
-  async resume<T = unknown>(sessionId: string, options: ResumeOptions<T, Deps> = {}): Promise<RunResult<T>> {
+  async resume<T = unknown>(sessionId: string, options: Loose<ResumeOptions<T, Deps>> = {}): Promise<RunResult<T>> {
     return resumeRun(this.#core, sessionId, options, false).result as Promise<RunResult<T>>
   }
 
   /** Works like `resume`, and also gives the run's events and a way to steer it. */
-  resumeStream<T = unknown>(sessionId: string, options: ResumeOptions<T, Deps> = {}): Run<T> {
+  resumeStream<T = unknown>(sessionId: string, options: Loose<ResumeOptions<T, Deps>> = {}): Run<T> {
     return resumeRun(this.#core, sessionId, options, true).asRun()
   }
 
@@ -123,7 +123,7 @@ export class Agent<Deps = AnyDeps> {
    * Stores the input for a worker, in any process. Once this has resolved, the input is run once, whatever crashes. It
    * lies in the store unscreened until the agent that runs it has passed it through `onInput`.
    */
-  async send(input: Input, options: SendOptions = {}): Promise<Receipt> {
+  async send(input: Input, options: Loose<SendOptions> = {}): Promise<Receipt> {
     return sendInput(this.#core, this.#settings, input, options)
   }
 
@@ -132,7 +132,7 @@ export class Agent<Deps = AnyDeps> {
    * timers, deadlines, crashed runs, and runs that `close` or `stop` set down. It never takes up a cancelled run, nor a
    * session of an agent with another `name`. Any number of processes may do so on one store.
    */
-  work(options: WorkOptions<Deps> = {}): Worker {
+  work(options: Loose<WorkOptions<Deps>> = {}): Worker {
     return new RunningWorker(this.#core, this.#settings, options)
   }
 
@@ -141,7 +141,7 @@ export class Agent<Deps = AnyDeps> {
    * process has the session it waits, and takes over if that one dies. It suits a request handler with no worker, after
    * `send` or `sessions.decide`. Of several such calls, any may get any of the session's runs.
    */
-  async workOff(sessionId: string, options: WorkOffOptions<Deps> = {}): Promise<void> {
+  async workOff(sessionId: string, options: Loose<WorkOffOptions<Deps>> = {}): Promise<void> {
     return workOff(this.#core, this.#settings, sessionId, options)
   }
 
@@ -184,7 +184,7 @@ export class Agent<Deps = AnyDeps> {
   }
 
   /** Does what `close` does to one run, and leaves the agent open. Returns false if it has no run in that session. */
-  drain(sessionId: string, options: CloseOptions = {}): boolean {
+  drain(sessionId: string, options: Loose<CloseOptions> = {}): boolean {
     check.filled(sessionId, 'sessionId')
     closeOptions(options, 'options')
     return LiveRun.of(this.#core, sessionId)?.drain(options.drainMs ?? 0, options.cutOff) ?? false
@@ -318,7 +318,7 @@ export class Agent<Deps = AnyDeps> {
    * Shuts the agent down for a deploy. It starts nothing new, gives working tools `drainMs` (0) to end, cuts off the
    * rest, and waits for background work such as reflection. Every run can be resumed. A process can exit without it.
    */
-  async close(options: CloseOptions = {}): Promise<void> {
+  async close(options: Loose<CloseOptions> = {}): Promise<void> {
     closeOptions(options, 'options')
     await this.#core.close(options.drainMs ?? 0, options.cutOff)
   }

@@ -6,6 +6,8 @@ import { jsonObject } from '../util/json.js'
 export type Maybe<T> = T | Promise<T>
 /** A JSON object. */
 export type Dict = Record<string, unknown>
+/** Lets the optional fields be `undefined`, which counts as leaving them out, also under `exactOptionalPropertyTypes`. */
+export type Loose<Options> = { [Key in keyof Options]: Options[Key] | Extract<undefined, Options[Key]> }
 /** Another name for `Message`. */
 export type MessageData = Message
 /** Wherever a message is taken in, its content may be a string. */

@@ -1,4 +1,4 @@
-import type { Dict, Maybe } from '../contracts/messages.js'
+import type { Dict, Loose, Maybe } from '../contracts/messages.js'
 import { type CustomProvider, GENERATE_FIELDS, type ModelTraits } from '../contracts/models.js'
 import type { Api, EndpointConfig, GenerateOptions, Model } from '../generated/protocol.js'
 import type { Backend } from '../runtime/agent/config.js'
@@ -93,7 +93,7 @@ export class Provider {
  * the server takes it only there.
  */
 export class OpenAIProvider extends Provider {
-  constructor(options: ProviderOptions & { api?: 'chat' | 'responses' }) {
+  constructor(options: Loose<ProviderOptions & { api?: 'chat' | 'responses' }>) {
     openaiShape(options, 'options')
     const { api, ...rest } = options
     super([httpBackend(api, rest)])
@@ -102,7 +102,7 @@ export class OpenAIProvider extends Provider {
 
 /** Talks to Anthropic's Messages API. */
 export class AnthropicProvider extends Provider {
-  constructor(options: ProviderOptions) {
+  constructor(options: Loose<ProviderOptions>) {
     anthropicShape(options, 'options')
     super([httpBackend('messages', options)])
   }

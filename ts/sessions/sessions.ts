@@ -1,4 +1,4 @@
-import { type Dict, type Input, type MessageInput, toMessages } from '../contracts/messages.js'
+import { type Dict, type Input, type Loose, type MessageInput, toMessages } from '../contracts/messages.js'
 import type { RunResult } from '../contracts/results.js'
 import { sessionOrder, sessionStatus, WAIT_KINDS } from '../contracts/session-store.js'
 import type { TrajectoryEvent } from '../contracts/trajectory.js'
@@ -45,7 +45,7 @@ export interface Page {
 /** Works on the sessions in an agent's store, whichever process or agent made them. */
 export interface Sessions {
   /** Makes a session, perhaps from a history that was kept elsewhere. It fails if the id exists. */
-  create(options?: { id?: string; messages?: MessageInput[] }): Promise<string>
+  create(options?: Loose<{ id?: string; messages?: MessageInput[] }>): Promise<string>
   /** Gives a session's status and open waits, or undefined if there is no such session. */
   get(sessionId: string): Promise<(SessionInfo & { pending: Wait[] }) | undefined>
   /**
@@ -54,29 +54,36 @@ export interface Sessions {
    * `queued: true`, only those are listed that have an input which was sent and has not begun.
    */
   list(
-    options?: Page & {
-      status?: SessionInfo['status']
-      agentName?: string
-      updatedAfter?: Date
-      updatedBefore?: Date
-      order?: SessionOrder
-      queued?: boolean
-    },
+    options?: Loose<
+      Page & {
+        status?: SessionInfo['status']
+        agentName?: string
+        updatedAfter?: Date
+        updatedBefore?: Date
+        order?: SessionOrder
+        queued?: boolean
+      }
+    >,
   ): Promise<{ sessions: SessionInfo[]; cursor?: string }>
   /**
    * Gives the open waits of many sessions, oldest first. It leaves out timers and signals unless `kinds` names them,
    * so by default it is the inbox for people. `agentName` is the agent that has the session.
    */
-  pending(options?: Page & { kinds?: WaitKind[]; agentName?: string }): Promise<{ waits: Wait[]; cursor?: string }>
+  pending(
+    options?: Loose<Page & { kinds?: WaitKind[]; agentName?: string }>,
+  ): Promise<{ waits: Wait[]; cursor?: string }>
   /**
    * Waits, in any process, until that run ends or waits, and gives what `run` would. By default it is the latest run
    * that is due, sent ones included. It waits through crashes, shutdowns, retries, and decisions or signals not yet applied.
    */
-  result<T = unknown>(sessionId: string, options?: { runId?: string; signal?: AbortSignal }): Promise<RunResult<T>>
+  result<T = unknown>(
+    sessionId: string,
+    options?: Loose<{ runId?: string; signal?: AbortSignal }>,
+  ): Promise<RunResult<T>>
   /** Checks decisions and stores them for a worker or the next `resume`, also while a run works. It needs no model. */
-  decide(sessionId: string, decisions: Record<string, object>, options?: { by?: string }): Promise<void>
+  decide(sessionId: string, decisions: Record<string, object>, options?: Loose<{ by?: string }>): Promise<void>
   /** Answers one `ctx.waitFor(name)`, now or later: a signal that comes early is kept. The session must exist. */
-  signal(sessionId: string, name: string, payload?: object, options?: { requestId?: string }): Promise<void>
+  signal(sessionId: string, name: string, payload?: object, options?: Loose<{ requestId?: string }>): Promise<void>
   /** Gives the inputs that were sent and have not begun. A session with only these is 'idle'. */
   queued(sessionId: string): Promise<QueuedInput[]>
   /** Takes a queued input back. It gives false if that has begun, or a run at work may be taking it as a steer. */
@@ -89,7 +96,7 @@ export interface Sessions {
    */
   trajectory(
     sessionId: string,
-    options?: { after?: number; requests?: 'whole' | 'changes' },
+    options?: Loose<{ after?: number; requests?: 'whole' | 'changes' }>,
   ): Promise<TrajectoryEvent[]>
   /** Adds up the `stats` of all the session's runs, so with their sub-agents and summaries. */
   stats(sessionId: string): Promise<RunStats>
@@ -99,7 +106,7 @@ export interface Sessions {
    */
   digest(sessionId: string, runId: string, endSeq: number): Promise<string>
   /** Gives the stored events past `after`, then new ones from any process, until no run works or `signal` fires. */
-  follow(sessionId: string, options?: { after?: number; signal?: AbortSignal }): AsyncIterable<TrajectoryEvent>
+  follow(sessionId: string, options?: Loose<{ after?: number; signal?: AbortSignal }>): AsyncIterable<TrajectoryEvent>
   /**
    * Ends a run that works or waits in any process, or that a crash or a shutdown stopped, and resolves once it has
    * ended. Gives false if there was none.
@@ -115,14 +122,14 @@ export interface Sessions {
    */
   rewind(sessionId: string, options: { beforeMessageId: string }): Promise<void>
   /** Makes a new session from the events up to `at`, where no call or wait may be open. It fails if `id` exists. */
-  fork(sessionId: string, options?: { at?: number; id?: string }): Promise<string>
+  fork(sessionId: string, options?: Loose<{ at?: number; id?: string }>): Promise<string>
   /** Deletes a session, or gives false if there is none. It rejects with 'session_busy' while a run works on it. */
   delete(sessionId: string): Promise<boolean>
   /**
    * Deletes the sessions that succeeded, failed for good or were cancelled before that time, and counts them. It works
    * a batch at a time, and spares any session with work due or queued.
    */
-  prune(options: { updatedBefore: Date; prefix?: string }): Promise<number>
+  prune(options: Loose<{ updatedBefore: Date; prefix?: string }>): Promise<number>
   /** @internal */
   [READ_LOG](sessionId: string): LogReader
 }
