@@ -160,3 +160,10 @@ test('a proxy that behaves is taken as the object that it stands for', async () 
   const { answer } = await agent.run(proxied([proxied({ role: 'user', content: 'Hi' })]), proxied({ maxIterations: 1 }))
   assert.equal(answer, 'ok')
 })
+
+test('a path in place of a store names the cure, and a URL is not shown', () => {
+  const message = 'options.store must be a store, but it is a string. Pass new SqliteStore(path), or a PostgresStore.'
+  for (const store of ['shop.db', 'postgres://ada:secret@localhost/shop']) {
+    assert.throws(() => new api.Agent({ store }), { code: 'invalid_argument', message })
+  }
+})

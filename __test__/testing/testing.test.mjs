@@ -29,7 +29,7 @@ test('a scripted error is thrown, and retried with no sleep if its status calls 
 })
 
 test('a script that is used up or misspelt says so', async () => {
-  await assert.rejects(new Agent({ llm: scripted([]) }).run('go'), /no reply for model call 1/)
+  await assert.rejects(new Agent({ llm: scripted([]) }).run('go'), /no reply for model call 1.*one function/)
   assert.throws(() => scripted([{ tool_calls: [] }]), { code: 'invalid_argument', message: /replies\[0\]\.tool_calls/ })
 })
 

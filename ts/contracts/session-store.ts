@@ -178,8 +178,15 @@ export function checkStoreCall(method: keyof typeof PARAMETERS, ...args: unknown
   for (const [at, [name, test]] of Object.entries(PARAMETERS[method]).entries()) test(args[at], name)
 }
 
-/** @internal */
-export const sessionStore: check.Check = check.having(
+const storeMethods = check.having(
   { pollMs: check.positive, ...Object.fromEntries(STORE_METHODS.map((method) => [method, check.func])) },
   STORE_METHODS,
 )
+
+/** @internal */
+export const sessionStore: check.Check = (value, name) => {
+  if (typeof value === 'string') {
+    throw check.invalid(`${name} must be a store, but it is a string. Pass new SqliteStore(path), or a PostgresStore.`)
+  }
+  storeMethods(value, name)
+}

@@ -1,7 +1,6 @@
 import { type Dict, type Maybe, textOf, toContent } from '../contracts/messages.js'
 import type { ChatContext, ChatReply, ContentBlock, CustomProvider, ModelRequest, TokenUsage } from '../index.js'
 import * as check from '../util/check.js'
-import { AgentError } from '../util/errors.js'
 
 /** One reply of a scripted model. A string is its text, and an Error is thrown. */
 export type ScriptedReply =
@@ -59,7 +58,10 @@ export function scripted(replies: (ScriptedReply | Replier)[] | Replier): Script
       const count = requests.push(request)
       const next = typeof replies === 'function' ? replies : replies[count - 1]
       if (next === undefined) {
-        throw new AgentError('invalid_argument', `scripted() has no reply for model call ${count}. Add one.`)
+        throw check.invalid(
+          `scripted() has no reply for model call ${count}. Add one. A list is used up across all sessions, so for ` +
+            'several, pass one function in its place.',
+        )
       }
       const reply = typeof next === 'function' ? await next(request, ctx) : next
       entry(reply, `Reply ${count}`)
