@@ -345,6 +345,7 @@ export async function rowsFor(dir, agent) {
     storeSuite: { options: { open: fn, leaseMs: 1 } },
     testContext: { overrides: { agentName: 'a', iteration: 1, agent, signal, step: fn } },
     agUiHandler: { agent, options: { authorize: fn, runOptions: fn, allowEdits: true, onError: fn, maxBodyBytes: 1 } },
+    toNodeHandler: { handler: fn },
     studioHandler: { agent, options: { authorize: fn } },
     chatHandler: { agent, options: { authorize: fn, runOptions: fn, onError: fn, maxBodyBytes: 1, clientVersion: 7 } },
     fromAISDK: {

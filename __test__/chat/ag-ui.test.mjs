@@ -4,7 +4,6 @@ import { describe, test } from 'node:test'
 import { Agent, clientTool, PlanSolveAgent, SqliteStore, toolResult } from 'runspool'
 import { agUiHandler } from 'runspool/ag-ui'
 import { scripted } from 'runspool/testing'
-import { listen } from '../../examples/chat/listen.mjs'
 import {
   anyTool,
   deferred,
@@ -18,6 +17,7 @@ import {
   uses,
   withoutPeers,
 } from '../support/index.mjs'
+import { listen } from '../support/listen.mjs'
 import { MapStore } from '../support/map-store.mjs'
 
 const SESSION = 'ada/thread'
@@ -30,7 +30,7 @@ const brief = ({ messages }) => messages.map(({ role, content = '' }) => `${role
 /** Serves the agent, and gives a way to make clients of its one thread. */
 async function serve(t, agent, options) {
   const { HttpAgent } = await import('@ag-ui/client')
-  const server = await listen(agUiHandler(agent, { authorize, ...options }), 0)
+  const server = await listen(agUiHandler(agent, { authorize, ...options }))
   t.after(() => server.close().closeAllConnections())
   const url = `http://127.0.0.1:${server.address().port}`
   const connect = (...initialMessages) =>

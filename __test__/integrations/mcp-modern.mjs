@@ -1,8 +1,6 @@
 // Serves protocol version 2026-07-28 only, with the official server, on loopback.
-import { once } from 'node:events'
-import http from 'node:http'
-import { Readable } from 'node:stream'
 import { createMcpHandler, Server } from '@modelcontextprotocol/server'
+import { listen } from '../support/listen.mjs'
 
 export async function serveModern(t, makeOther) {
   const names = ['hang']
@@ -19,18 +17,7 @@ export async function serveModern(t, makeOther) {
     return mcp
   }
   const handler = createMcpHandler(makeOther ?? makeServer, { legacy: 'reject' })
-  const server = http.createServer(async (req, res) => {
-    const gone = new AbortController()
-    res.on('close', () => gone.abort())
-    const init = { method: req.method, headers: req.headers, body: req, duplex: 'half', signal: gone.signal }
-    // The request is kept on `res`, since its signal stops following `gone` once it is garbage.
-    res.request = new Request(server.url, init)
-    const response = await handler.fetch(res.request)
-    res.writeHead(response.status, Object.fromEntries(response.headers))
-    if (response.body) Readable.fromWeb(response.body).pipe(res)
-    else res.end()
-  })
-  await once(server.listen(0, '127.0.0.1'), 'listening')
+  const server = await listen((request) => handler.fetch(request))
   t.after(() => server.close().closeAllConnections())
   t.after(() => handler.close())
   function add(name) {

@@ -6,9 +6,9 @@ import { after, before, describe, test } from 'node:test'
 import { build } from 'rolldown'
 import { Agent, clientTool, tool } from 'runspool'
 import { chatHandler } from 'runspool/ai-sdk'
-import { listen } from '../../examples/chat/listen.mjs'
 import { launch, open, skip } from '../support/browser.mjs'
 import { manual, ROOT, startModel, tempDir, uses, withoutPeers } from '../support/index.mjs'
+import { listen } from '../support/listen.mjs'
 import { blocksOf, PAGES } from '../support/manual.mjs'
 
 const BLOCKS = PAGES.flatMap(blocksOf).filter(({ label }) => /^[jt]sx\b/.test(label))
@@ -55,7 +55,7 @@ describe("the guide's useChat page", { skip: skip || withoutPeers('@ai-sdk/react
       if (pathname.startsWith('/api/chat')) return chat(request)
       const [type, body] = pathname === '/app.js' ? ['text/javascript', script] : ['text/html', HTML]
       return new Response(body, { headers: { 'content-type': `${type}; charset=utf-8` } })
-    }, 0)
+    })
     const page = await open(t, browser, new URL(`http://127.0.0.1:${server.address().port}`))
     t.after(() => server.close().closeAllConnections())
     const press = (name) => page.getByRole('button', { name }).click()

@@ -16,7 +16,8 @@ test('without its peer each integration loads, and says what to install once it 
   for (const file of readdirSync(ROOT)) if (file.endsWith('.node')) symlinkSync(join(ROOT, file), join(copy, file))
 
   assert.equal(
-    evaluate(app, "for (const it of ['ag-ui', 'ai-sdk', 'mcp', 'otel', 'studio']) require('runspool/' + it)").stderr,
+    evaluate(app, "for (const it of ['ag-ui', 'ai-sdk', 'mcp', 'node', 'otel', 'studio']) require('runspool/' + it)")
+      .stderr,
     '',
   )
   assert.match(evaluate(app, "require('runspool/otel').otelHooks()").stderr, /npm install @opentelemetry\/api\n/)

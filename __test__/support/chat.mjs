@@ -1,7 +1,7 @@
 // Serves `chatHandler` on loopback, and drives it with the AI SDK's own chat client.
 import assert from 'node:assert/strict'
 import { chatHandler } from 'runspool/ai-sdk'
-import { listen } from '../../examples/chat/listen.mjs'
+import { listen } from './listen.mjs'
 
 export const SESSION = 'ada/chat'
 
@@ -60,7 +60,7 @@ export function clientsOf(sdk, api) {
 }
 
 export async function serveChat(t, sdk, agent, options) {
-  const server = await listen(chatHandler(agent, { authorize, ...options }), 0)
+  const server = await listen(chatHandler(agent, { authorize, ...options }))
   t.after(() => server.close().closeAllConnections())
   const api = `http://127.0.0.1:${server.address().port}/api/chat`
   return { ...clientsOf(sdk, api), server, api }

@@ -5,8 +5,8 @@ import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { Agent } from 'runspool'
 import { studioHandler } from 'runspool/studio'
-import { listen } from '../../examples/chat/listen.mjs'
 import { anyTool, ROOT } from './index.mjs'
+import { listen } from './listen.mjs'
 
 const DAY_MS = 86_400_000
 
@@ -40,7 +40,7 @@ export async function runAll(agent, inputs) {
 
 /** Serves the handler under a path of an app's, and gives the server with its `url`. */
 export async function mount(t, agent, authorize = () => ({ user: 'ada' })) {
-  const server = await listen(studioHandler(agent, { authorize }), 0)
+  const server = await listen(studioHandler(agent, { authorize }))
   t.after(() => server.close().closeAllConnections())
   return Object.assign(server, { url: new URL(`http://127.0.0.1:${server.address().port}/admin/agents`) })
 }

@@ -1,10 +1,11 @@
 // A chat that streams, asks before it refunds, and survives a reload of the page and a restart of this process.
 import { randomUUID } from 'node:crypto'
 import { readFile } from 'node:fs/promises'
+import { createServer } from 'node:http'
 import { Agent, OpenAIProvider, SqliteStore, tool } from 'runspool'
 import { agUiHandler } from 'runspool/ag-ui'
+import { toNodeHandler } from 'runspool/node'
 import { z } from 'zod'
-import { listen } from './listen.mjs'
 
 const refund = tool({
   name: 'refund',
@@ -43,5 +44,7 @@ async function route(request) {
   return new Response(await readFile(new URL(file, import.meta.url)), { headers })
 }
 
-const server = await listen(route, Number(process.env.PORT ?? 3000))
-console.log(`Open http://127.0.0.1:${server.address().port}`)
+const server = createServer(toNodeHandler(route))
+server.listen(process.env.PORT ?? 3000, '127.0.0.1', () =>
+  console.log(`Open http://127.0.0.1:${server.address().port}`),
+)

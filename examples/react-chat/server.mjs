@@ -1,11 +1,12 @@
 // A React chat that streams, asks before it refunds, and survives a reload of the page and a restart of this process.
 import { randomUUID } from 'node:crypto'
 import { readFile } from 'node:fs/promises'
+import { createServer } from 'node:http'
 import { fileURLToPath } from 'node:url'
 import { build } from 'rolldown'
 import { Agent, OpenAIProvider, SqliteStore, tool } from 'runspool'
 import { chatHandler } from 'runspool/ai-sdk'
-import { listen } from '../chat/listen.mjs'
+import { toNodeHandler } from 'runspool/node'
 import { standIn } from './stand-in.mjs'
 
 const refund = tool({
@@ -59,5 +60,7 @@ async function route(request) {
   return new Response(body, { headers: { 'content-type': `${type}; charset=utf-8`, 'set-cookie': cookie } })
 }
 
-const server = await listen(route, Number(process.env.PORT ?? 3000))
-console.log(`Open http://127.0.0.1:${server.address().port}`)
+const server = createServer(toNodeHandler(route))
+server.listen(process.env.PORT ?? 3000, '127.0.0.1', () =>
+  console.log(`Open http://127.0.0.1:${server.address().port}`),
+)

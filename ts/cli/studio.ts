@@ -1,9 +1,10 @@
 // This module serves the studio on loopback, to whoever has the URL that it prints.
 import { randomBytes, timingSafeEqual } from 'node:crypto'
 import { once } from 'node:events'
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
+import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import type { Agent } from '../index.js'
+import { toNodeHandler } from '../integrations/node/index.js'
 import { type StudioAccess, studioHandler } from '../integrations/studio/index.js'
 import { invalid } from '../util/check.js'
 import { describe } from '../util/errors.js'
@@ -21,25 +22,18 @@ export async function serveStudio(
   const token = randomBytes(24).toString('base64url')
   const handler = studioHandler(agent, { authorize: () => access })
 
-  async function serve(req: IncomingMessage, res: ServerResponse): Promise<void> {
-    const { host = '', origin } = req.headers
+  async function serve(request: Request): Promise<Response> {
+    const [host, origin] = [request.headers.get('host') ?? '', request.headers.get('origin')]
     // A site may point its own name at this machine, and a browser then takes the studio for that site.
-    if (!LOOPBACK.test(host)) return refuse(res, 403, 'Open the studio at 127.0.0.1 or localhost.')
-    if (origin !== undefined && origin !== `http://${host}`)
-      return refuse(res, 403, "Only the studio's own page may call it.")
-    const url = new URL(req.url ?? '/', `http://${host}`)
-    if (!isSame(url.searchParams.get('token') ?? '', token)) {
-      return refuse(res, 403, 'Open the whole URL that runspool studio printed. Its token is new at each start.')
+    if (!LOOPBACK.test(host)) return refuse(403, 'Open the studio at 127.0.0.1 or localhost.')
+    if (origin !== null && origin !== `http://${host}`) return refuse(403, "Only the studio's own page may call it.")
+    if (!isSame(new URL(request.url).searchParams.get('token') ?? '', token)) {
+      return refuse(403, 'Open the whole URL that runspool studio printed. Its token is new at each start.')
     }
-    const { method } = req
-    const headers = req.headers as Record<string, string>
-    const response = await handler(
-      new Request(url, { method, headers, body: method === 'POST' ? req : null, duplex: 'half' }),
-    )
-    res.writeHead(response.status, [...response.headers].flat()).end(Buffer.from(await response.arrayBuffer()))
+    return handler(request)
   }
 
-  const server = createServer((req, res) => serve(req, res).catch((error) => refuse(res, 500, describe(error))))
+  const server = createServer(toNodeHandler((request) => serve(request).catch((error) => refuse(500, describe(error)))))
   await once(server.listen(port, '127.0.0.1'), 'listening').catch((error) => {
     throw invalid(`The studio cannot listen on port ${port} (${describe(error)}). Give another --port, or none.`)
   })
@@ -55,6 +49,6 @@ function isSame(given: string, token: string): boolean {
   return a.length === b.length && timingSafeEqual(a, b)
 }
 
-function refuse(res: ServerResponse, status: number, error: string): void {
-  res.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify({ error }))
+function refuse(status: number, error: string): Response {
+  return Response.json({ error }, { status })
 }

@@ -27,6 +27,11 @@ const fetchRequest = check.having({ method: check.string, headers }, ['headers']
 /** Makes a handler that answers a `Refusal`. It rejects with any other error. */
 export function handlerOf(serve: Handler): Handler {
   return async (request) => {
+    if (check.isObject(request) && 'httpVersion' in request) {
+      throw check.invalid(
+        "This handler takes a fetch Request, but was given Node's. Wrap it in toNodeHandler() from 'runspool/node'.",
+      )
+    }
     fetchRequest(request, 'request (a fetch Request)')
     try {
       return await serve(request)
