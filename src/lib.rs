@@ -2,6 +2,7 @@
 
 pub mod builtin;
 pub mod driver;
+mod file_system;
 pub mod json_schema;
 pub mod log;
 #[cfg(feature = "node")]

@@ -22,7 +22,7 @@ function installAll() {
   layOut(app, modules)
 
   /** Loads runspool in a process that takes itself for `platform`, and gives the error, if any. */
-  function load(platform, { hasProc = true } = {}) {
+  function load(platform, { hasProc = true, musl = '/lib/ld-musl-x86_64.so.1' } = {}) {
     const [os, cpu, abi] = platform.split('-')
     const source = `
       const fs = require('node:fs'), { readFileSync } = fs
@@ -30,7 +30,7 @@ function installAll() {
       fs.readFileSync = (path, ...rest) => {
         if (path !== '/proc/self/maps') return readFileSync(path, ...rest)
         if (!${hasProc}) throw new Error('ENOENT')
-        return '7f00-7f01 r-xp 00000000 08:01 42 ${abi === 'musl' ? '/lib/ld-musl-x86_64.so.1' : '/usr/lib/libc.so.6'}'
+        return '7f00-7f01 r-xp 00000000 08:01 42 ${abi === 'musl' ? musl : '/usr/lib/libc.so.6'}'
       }
       if (!${hasProc}) process.report.getReport = () => ({ header: ${abi === 'gnu' ? "{ glibcVersionRuntime: '2.36' }" : '{}'} })
       try { new (require('runspool').MemoryStore)() } catch (error) { console.log(error.message) }`
@@ -141,6 +141,7 @@ test('each platform loads its own package, with or without /proc', () => {
     assert.match(load(platform), new RegExp(`package @runspool/${platform} does not load`))
   mend('linux-x64-musl')
   assert.equal(load('linux-x64-musl'), '')
+  assert.equal(load('linux-x64-musl', { musl: '/usr/lib/libc.so' }), '')
   assert.equal(load('linux-x64-musl', { hasProc: false }), '')
   assert.match(load('linux-x64-gnu', { hasProc: false }), /@runspool\/linux-x64-gnu does not load/)
 })

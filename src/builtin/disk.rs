@@ -1,5 +1,6 @@
 //! This module reads and writes the files of the built-ins, with errors that name the file.
 
+use crate::file_system;
 use crate::protocol::{Error, ErrorCode, Result, TextError, decode_text, limits::Limit};
 use std::{
     fs::{self, File},
@@ -84,7 +85,7 @@ fn read_at_most(path: &Path, max: u64) -> io::Result<Vec<u8>> {
         return Err(io::Error::other("not a regular file"));
     }
     let mut bytes = Vec::new();
-    File::open(path)?.take(max).read_to_end(&mut bytes)?;
+    file_system::open(path)?.take(max).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
@@ -108,7 +109,7 @@ impl Writer {
     }
 
     pub fn remove(&self, path: &Path) -> Result<()> {
-        fs::remove_file(path).map_err(|cause| io_error("remove", path, cause))
+        file_system::remove(path).map_err(|cause| io_error("remove", path, cause))
     }
 }
 
@@ -147,12 +148,14 @@ fn write_then_rename(temp: &Path, target: &Path, text: &str, durability: Durabil
         file.set_permissions(old.permissions())?;
     }
     file.write_all(text.as_bytes())?;
-    if durability == Durability::Buffered {
-        return fs::rename(temp, target);
+    let is_synced = durability == Durability::Synced;
+    if is_synced {
+        file.sync_all()?;
     }
-    file.sync_all()?;
-    fs::rename(temp, target)?;
-    // Syncing the folder makes the rename survive a power cut, on the systems that allow it.
-    let _ = target.parent().map(|dir| File::open(dir)?.sync_all());
+    // On Windows, most programs cannot read a file that is still open for writing.
+    drop(file);
+    file_system::rename(temp, target)?;
+    // The new text is in place by now, so a failure here is not one of the write.
+    let _ = target.parent().filter(|_| is_synced).map(file_system::sync_folder);
     Ok(())
 }

@@ -21,7 +21,12 @@ pub fn resolve(root: &Path, name: &str) -> Option<PathBuf> {
     if !name.components().all(is_plain) {
         return None;
     }
-    root.join(name).canonicalize().ok().filter(|path| path.starts_with(root) && path.is_file())
+    let path = root.join(name).canonicalize().ok()?;
+    let within = path.strip_prefix(root).ok()?;
+    // On Windows a hidden file has a second name without the dot, such as ENV~1 for .env. Elsewhere only the author's
+    // own link leads to one, as in a Kubernetes volume.
+    let is_hidden = cfg!(windows) && !within.components().all(is_plain);
+    (!is_hidden && path.is_file()).then_some(path)
 }
 
 /// Names the files that `resolve` finds, and says whether those are all.

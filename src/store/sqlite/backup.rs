@@ -2,6 +2,7 @@
 
 use super::schema::{self, LOCK_WAIT, beside};
 use super::{SqliteError, SqliteResult};
+use crate::file_system;
 use crate::protocol::{ErrorCode, Result};
 use rusqlite::{Connection, OpenFlags};
 use std::fs::{self, File};
@@ -44,13 +45,12 @@ fn copy(store: &Path, draft: &Path, target: &Path) -> SqliteResult<()> {
     let file = File::create_new(draft)?;
     file.set_permissions(store.metadata()?.permissions())?;
 
-    let sql = Connection::open_with_flags(store, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let sql = Connection::open_with_flags(file_system::long_form(store), flags)?;
     sql.busy_timeout(LOCK_WAIT)?;
-    sql.execute("VACUUM INTO ?", [draft.to_string_lossy()])?;
+    sql.execute("VACUUM INTO ?", [file_system::long_form(draft).to_string_lossy()])?;
     file.sync_all()?;
     drop(file);
-    fs::rename(draft, target)?;
-    #[cfg(unix)]
-    File::open(folder)?.sync_all()?;
-    Ok(())
+    file_system::rename(draft, target)?;
+    Ok(file_system::sync_folder(folder)?)
 }

@@ -1,13 +1,17 @@
 //! Tells live holders from dead ones. Each store that takes sessions keeps a file locked, and the system unlocks it
 //! when the process dies. Unlike a process id, that is true across containers and is never reused.
 
+use crate::file_system;
 use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
 use uuid::Uuid;
 
 const ATTEMPTS: usize = 16;
+const PAUSE: Duration = Duration::from_millis(10);
 
 pub(super) struct Holders {
     folder: PathBuf,
@@ -36,7 +40,7 @@ impl Holders {
             }
         }
         // Another store may clear the new file away before it is locked, or remove the folder as it closes.
-        for _ in 0..ATTEMPTS {
+        for attempt in 1..=ATTEMPTS {
             let id = Uuid::new_v4().as_u64_pair().1.cast_signed();
             match self.lock(&self.file_of(id)) {
                 Ok(file) => return Ok(self.own.get_or_init(|| (id, file)).0),
@@ -45,6 +49,7 @@ impl Holders {
                         error.kind(),
                         ErrorKind::NotFound | ErrorKind::AlreadyExists | ErrorKind::WouldBlock
                     ) => {}
+                Err(error) if attempt < ATTEMPTS && file_system::is_in_use(&error) => thread::sleep(PAUSE),
                 Err(error) => return Err(error),
             }
         }

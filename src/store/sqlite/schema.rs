@@ -1,6 +1,7 @@
 //! Opens the file, and makes, checks or migrates its tables.
 
 use super::{SqliteError, SqliteResult};
+use crate::file_system;
 use crate::protocol::{SessionStatus, StoppedBy};
 use rusqlite::config::DbConfig;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
@@ -44,7 +45,7 @@ pub(super) fn connect(path: &Path, create: bool) -> SqliteResult<Connection> {
     } else if !path.try_exists()? {
         return Err(SqliteError::Missing);
     }
-    let mut sql = Connection::open_with_flags(path, flags)?;
+    let mut sql = Connection::open_with_flags(file_system::long_form(path), flags)?;
     // SQLite's own handler backs off to 100 ms, and would starve beside a process that writes all the time.
     let mut waiting_since = Instant::now();
     sql.busy_handler(Some(move |attempts| {
@@ -119,7 +120,7 @@ fn is_blank(sql: &Connection) -> SqliteResult<bool> {
 /// Tells a store by its header, since opening it would leave files beside it.
 pub(super) fn has_our_header(path: &Path) -> bool {
     let mut header = [0; 72];
-    let is_read = fs::File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
+    let is_read = file_system::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
     is_read && header.ends_with(&APPLICATION_ID.to_be_bytes())
 }
 

@@ -64,10 +64,13 @@ function platform(): string {
   return `${process.platform}-${process.arch}${abi}`
 }
 
-/** Asks what this process has loaded, since a system may have both C libraries. */
+/**
+ * Asks what this process has loaded, since a system may have both C libraries. musl's file has its loader's name on
+ * Alpine, and is a plain libc.so elsewhere.
+ */
 function usesMusl(): boolean {
   try {
-    return readFileSync('/proc/self/maps', 'latin1').includes('/ld-musl-')
+    return /\/ld-musl-|\/libc\.so$/m.test(readFileSync('/proc/self/maps', 'latin1'))
   } catch {
     // The report works without /proc, but is much slower.
     const report = process.report.getReport() as { header: { glibcVersionRuntime?: string } }
