@@ -1,4 +1,4 @@
-# Builds a package for each platform, and installs and runs each on its own platform.
+# Builds a package for each platform, and installs and tests each on its own platform.
 # For a tag such as v1.2.3 it then publishes them, as npm's trusted publisher. Started by hand, it publishes nothing.
 name: Release
 
@@ -24,30 +24,32 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # manylinux_2_28 has the oldest glibc that Node 20 runs on.
         include:
-          - { platform: linux-x64-gnu, runner: ubuntu-24.04, image: quay.io/pypa/manylinux_2_28_x86_64 }
-          - { platform: linux-arm64-gnu, runner: ubuntu-24.04-arm, image: quay.io/pypa/manylinux_2_28_aarch64 }
-          - { platform: linux-x64-musl, runner: ubuntu-24.04, image: "alpine:3.20" }
-          - { platform: linux-arm64-musl, runner: ubuntu-24.04-arm, image: "alpine:3.20" }
+          - { platform: linux-x64-gnu, runner: ubuntu-24.04 }
+          - { platform: linux-arm64-gnu, runner: ubuntu-24.04 }
+          - { platform: linux-x64-musl, runner: ubuntu-24.04 }
+          - { platform: linux-arm64-musl, runner: ubuntu-24.04 }
           - { platform: darwin-x64, runner: macos-15-intel }
           - { platform: darwin-arm64, runner: macos-15 }
           - { platform: win32-x64-msvc, runner: windows-2025 }
           - { platform: win32-arm64-msvc, runner: windows-11-arm }
     env:
       PLATFORM: ${{ matrix.platform }}
-      IMAGE: ${{ matrix.image }}
-      MACOSX_DEPLOYMENT_TARGET: "11.0"
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - if: ${{ !matrix.image }}
-        run: sh scripts/release/build-binary.sh "$PLATFORM"
-      - if: ${{ matrix.image }}
-        run: >-
-          docker run --rm -v "$PWD:/runspool" -w /runspool -e RUSTUP_TOOLCHAIN
-          "$IMAGE" sh scripts/release/build-binary.sh "$PLATFORM"
+      - name: Install Rust
+        run: |
+          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --no-self-update
+          rustup target add "$(sh scripts/release/build-binary.sh "$PLATFORM" target)"
+      - name: Install Zig
+        if: runner.os == 'Linux'
+        run: |
+          python3 -m venv "$RUNNER_TEMP/zig"
+          "$RUNNER_TEMP/zig/bin/pip" install cargo-zigbuild==0.24.0 ziglang==0.15.2
+          echo "$RUNNER_TEMP/zig/bin" >>"$GITHUB_PATH"
+      - run: sh scripts/release/build-binary.sh "$PLATFORM" release
       - uses: actions/upload-artifact@v4
         with:
           name: binary-${{ matrix.platform }}
@@ -99,6 +101,7 @@ jobs:
     env:
       PLATFORM: ${{ matrix.platform }}
       IMAGE: ${{ matrix.image }}
+      CHECKS: sh scripts/release/try.sh packages "$PLATFORM" && node scripts/release/test-platform.mjs "$PLATFORM"
     steps:
       - uses: actions/checkout@v5
         with:
@@ -107,14 +110,17 @@ jobs:
         with:
           name: packages
           path: packages
-      - if: ${{ !matrix.image }}
-        uses: actions/setup-node@v5
+      - uses: actions/download-artifact@v5
+        with:
+          name: binary-${{ matrix.platform }}
+      - uses: actions/setup-node@v5
         with:
           node-version: 20
+      - run: node scripts/build.mjs --ts
       - if: ${{ !matrix.image }}
-        run: sh scripts/release/try.sh packages "$PLATFORM"
+        run: sh -c "$CHECKS"
       - if: ${{ matrix.image }}
-        run: docker run --rm -v "$PWD:/runspool" -w /runspool "$IMAGE" sh scripts/release/try.sh packages "$PLATFORM"
+        run: docker run --rm -v "$PWD:/runspool" -w /runspool -e PLATFORM "$IMAGE" sh -c "$CHECKS"
 
   publish:
     if: github.event_name == 'push'

@@ -103,11 +103,12 @@ describe('an app that touches the files of its open store', () => {
 describe('SqliteStore.backup', () => {
   test('copies a run at work, which goes on, and which the copy shows as crashed', async (t) => {
     const { store } = sqlite(t)
-    const copy = join(tempDir(), 'nightly', "it's a copy?.db")
+    const name = process.platform === 'win32' ? "it's a copy#.db" : "it's a copy?.db"
+    const copy = join(tempDir(), 'nightly', name)
     await agentOn(store).run('Go', { sessionId: 'done' })
     const { answer } = await agentOn(store, () => store.backup(copy)).run('Go', { sessionId: 'working' })
     assert.equal(answer, 'Done.')
-    assert.deepEqual(readdirSync(dirname(copy)), ["it's a copy?.db"])
+    assert.deepEqual(readdirSync(dirname(copy)), [name])
 
     const restored = agentOn(opened(t, copy))
     assert.deepEqual(await statuses(restored), ['done succeeded', 'working crashed'])

@@ -44,8 +44,12 @@ async function listen(t, server, text, { intercept, exit, refusal = '403 Forbidd
   return { host: `127.0.0.1:${port}`, port, seen }
 }
 
+/** Windows ignores the case of a variable's name, and of two that differ only so, Node passes on the upper-case one. */
+const spelt = (name) => (process.platform === 'win32' ? name.toUpperCase() : name)
+
 /** The answer, or the error's code and message. */
-async function call(baseURL, env) {
+async function call(baseURL, variables) {
+  const env = Object.fromEntries(Object.entries(variables ?? {}).map(([name, value]) => [spelt(name), value]))
   const source = `
     import { Agent, OpenAIProvider } from 'runspool'
     const llm = new OpenAIProvider({ model: 'm', apiKey: 'sk-key', baseURL: process.argv[1], retry: { maxRetries: 0 } })
@@ -83,7 +87,7 @@ test('a proxy variable that cannot be used fails the calls it would carry, and i
     'http://127.0.0.1:1/hunter2@127.0.0.1',
   ]) {
     const outcome = await call(`https://${REMOTE}`, { all_proxy: value })
-    assert.match(outcome, /^invalid_argument: all_proxy is not .* NO_PROXY/, value)
+    assert.match(outcome, new RegExp(`^invalid_argument: ${spelt('all_proxy')} is not .* NO_PROXY`), value)
     assert.doesNotMatch(outcome, /hunter2/)
   }
   assert.match(await call(`https://${REMOTE}`, { ALL_PROXY: 'socks5://127.0.0.1:1', NO_PROXY: 'invalid' }), /^network/)

@@ -18,7 +18,10 @@ export const bin = folders.find((folder) =>
 )
 
 /** For the `skip` option of a test: false, or the reason. */
-export const skip = unless(bin, 'needs PostgreSQL: apt-get install postgresql')
+export const skip = unless(
+  bin && !process.env.RUNSPOOL_WITHOUT_POSTGRES,
+  'needs PostgreSQL: apt-get install postgresql',
+)
 
 /**
  * Gives `{ url, stop, start, restart, close }`. `stop` and `restart` take `{ crash: true }` for a shutdown with no

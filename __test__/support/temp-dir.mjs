@@ -19,8 +19,8 @@ function removeAll() {
     try {
       rmSync(dir, { recursive: true, force: true })
     } catch (error) {
-      // A store that was never closed may be opening its file at this very moment.
-      if (error.code !== 'ENOTEMPTY') throw error
+      // A store that was never closed may be opening its file at this very moment, and Windows keeps an open file.
+      if (error.code !== 'ENOTEMPTY' && process.platform !== 'win32') throw error
     }
   }
 }

@@ -77,12 +77,17 @@ function runWorker(job) {
   return new Promise((resolve, reject) => {
     const options = { timeout: 300_000, maxBuffer: 1 << 28 }
     execFile(process.execPath, [WORKER, JSON.stringify(job)], options, (error, stdout, stderr) => {
-      if (job.role === 'victim' && error?.signal === 'SIGKILL') resolve()
+      if (job.role === 'victim' && wasKilled(error, stderr)) resolve()
       else if (job.role === 'leaver' && !error) resolve()
       else if (job.role === 'rescuer' && !error) resolve(JSON.parse(stdout))
       else reject(new Error(`The ${job.role} of ${job.sessions[0].id} ended with ${error?.signal}:\n${stderr}`))
     })
   })
+}
+
+/** Windows has no signals: a process that kills itself ends with status 1, as after an error, but prints none. */
+function wasKilled(error, stderr) {
+  return process.platform === 'win32' ? error?.code === 1 && stderr === '' : error?.signal === 'SIGKILL'
 }
 
 function checkEffects(journal, expected) {
