@@ -45,7 +45,7 @@ function install(platform) {
   // The tests import the package that they are in, and node --test passes over what lies in node_modules.
   fs.renameSync(join(packages, 'runspool'), main)
   const filter = (path) => !path.endsWith('node_modules')
-  fs.cpSync(join(root, '__test__'), join(main, '__test__'), { recursive: true, filter })
+  for (const dir of ['__test__', 'src']) fs.cpSync(join(root, dir), join(main, dir), { recursive: true, filter })
   fs.symlinkSync(join(root, 'node_modules'), join(main, 'node_modules'), 'junction')
 }
 
