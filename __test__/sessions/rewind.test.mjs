@@ -162,6 +162,17 @@ test('a later summary carries no skill whose loading was taken out', async (t) =
   assert.match(answer, /The gist$/)
 })
 
+test('after a rewind the latest result is none, until the next input', async (t) => {
+  const agent = agentOn(t, new MemoryStore())
+  await say(agent, 'a', 'b')
+  await rewind(agent, 'b')
+  await assert.rejects(agent.sessions.result('s'), { code: 'session_not_found', message: /rewound/ })
+  await agent.send(user('c'))
+  const result = agent.sessions.result('s')
+  agent.work()
+  assert.equal((await result).answer, 'a|c')
+})
+
 test('whoever spoke before a rewound handoff speaks again', async (t) => {
   const llm = scripted(obeying)
   const agent = agentOn(t, new MemoryStore(), { handoffs: [new Agent({ name: 'billing', llm })] })

@@ -92,7 +92,7 @@ impl<'a> RunWatcher<'a> {
             stored = self.catch_up().await?;
             standing = self.reader()?.standing(&inbox.due()?, now());
         }
-        if standing == Standing::Unknown && std::mem::take(&mut self.has_skipped) {
+        if standing == Standing::Unknown && !wanted.is_empty() && std::mem::take(&mut self.has_skipped) {
             self.reader = Some(RunReader::new(id.into(), Some(wanted)));
             return Box::pin(self.look()).await;
         }
@@ -138,7 +138,10 @@ impl<'a> RunWatcher<'a> {
 
 fn no_such_run(id: &str, run_id: &str) -> Error {
     ErrorCode::SessionNotFound.error(match run_id {
-        "" => format!("Session {id:?} has no run, and no input that is due. Start one with run() or send()."),
+        "" => format!(
+            "Session {id:?} has no run since it was made or rewound, and no input that is due. Start one with run() or \
+             send()."
+        ),
         _ => format!("Session {id:?} has no run {run_id:?}. Its input was withdrawn, or sent to another session."),
     })
 }

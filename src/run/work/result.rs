@@ -78,6 +78,10 @@ impl RunReader {
             return Standing::Past(Box::new(outcome.clone()));
         }
         let (session, latest) = (&self.session, &self.session[ROOT].run_id);
+        // An idle session has had no run, or a rewind has taken its latest back.
+        if self.wanted.is_none() && session.phase == Phase::Idle {
+            return Standing::Unknown;
+        }
         let wanted = self.wanted.get_or_insert_with(|| latest.clone());
         match &session.stalled {
             Some((id, message)) if id == wanted => {
