@@ -1,6 +1,7 @@
 // A process opens a session from its last compaction, and what reaches further back is right all the same.
 import assert from 'node:assert/strict'
 import { describe, test } from 'node:test'
+import { MemoryStore } from 'runspool'
 import { scripted } from 'runspool/testing'
 import { child, spawning } from '../support/cast.mjs'
 import { counting } from '../support/counting.mjs'
@@ -214,4 +215,22 @@ test('a session keeps no copy of the prompt and tools of each sub-agent that has
   const snapshot = JSON.stringify(records.map((text) => JSON.parse(text).snapshot).findLast(Boolean))
   // The one copy is what later records may be packed against.
   assert.deepEqual([snapshot.match(/Be clerk/g).length >= 3, snapshot.match(/House rules/g).length], [true, 1])
+})
+
+test('a worker pauses between its tries at a session whose whole log cannot be read', async (t) => {
+  const inner = new MemoryStore()
+  await chat(opening(t, inner).agent, TURNS)
+  const store = counting(inner)
+  store.read = (id, after) => (after === 0 ? Promise.reject(new Error('Too large')) : inner.read(id, after))
+  const schedules = []
+  store.append = (write) => {
+    schedules.push(write.schedule)
+    return inner.append(write)
+  }
+  const agent = agentOn(t, store, { tools, compaction, hooks: { onPreReasoning() {} } })
+  await agent.send('Hello')
+  const error = await new Promise((onError) => agent.work({ maxAttempts: 3, onError }))
+  assert.deepEqual([error.code, schedules.length, schedules[1].tries], ['too_many_attempts', 3, 2])
+  assert.ok(schedules[1].dueAt >= schedules[0].dueAt + 500)
+  assert.match(error.message, /Too large/)
 })

@@ -96,7 +96,11 @@ impl Driver {
         self.turn.iter().for_each(|turn| machine.set_attempt(turn.attempt));
         self.show_inbox(&mut machine, &inbox)?;
         self.read_inbox_before_timeout(&mut machine).await;
-        self.read_whole_if_needed(&mut machine, Some(&config.agent), start.opening.decisions()).await?;
+        if let Err(error) =
+            self.read_whole_if_needed(&mut machine, Some(&config.agent), start.opening.decisions()).await
+        {
+            return Ok(self.settle_turn(&machine, Outcome::failed(error)).await);
+        }
         machine.open(start.opening, start.limits, start.on_interrupt, start.cancelled, now());
         Ok(match catch_panic(self.drive(&mut machine)).await {
             Ok(outcome) => {
