@@ -103,6 +103,45 @@ test('a summary that fails or is blank loses nothing, and a resume tries again',
   assert.match(sent(requests[4]), /Gist.*Question 2/)
 })
 
+const NO_SUMMARY = {
+  'is blank': ' ',
+  'is refused': fails(400),
+  'breaks the server': fails(500),
+}
+
+for (const [how, failure] of Object.entries(NO_SUMMARY)) {
+  test(`a summary that always ${how} fails no message, and nothing is left out while all fits`, async (t) => {
+    function model(request) {
+      if (asksForSummary(request)) return failure
+      return tokensOf(request) > 2000 ? OVERFLOW : { text: 'Noted', usage: { input: tokensOf(request) } }
+    }
+    for (const contextWindow of [2000, undefined]) {
+      const { llm, requests } = await startApi(t, 'chat', [model], { contextWindow, retry: { maxRetries: 0 } })
+      const agent = new Agent({ llm, sessionId: 's' })
+      const retries = []
+      agent.on('agent.retry', ({ error }) => retries.push(error))
+      for (let turn = 1; turn <= 30; turn++) {
+        assert.equal((await agent.run(`Question ${turn}. ${'word '.repeat(100)}`)).answer, 'Noted')
+      }
+      const [failedAt, cutAt] = [asksForSummary, (it) => sent(it).includes('excerpts')].map((is) =>
+        requests.findIndex(is),
+      )
+      assert.equal(cutAt - failedAt > 1, contextWindow !== undefined)
+      assert.match(sent(requests[cutAt]), /No summary could be made.*Question 1\./)
+      assert.ok(retries.length >= requests.filter(asksForSummary).length)
+      assert.equal((await agent.sessions.messages('s')).length, 60)
+    }
+  })
+}
+
+test("if compaction.llm is down, the agent's own model writes the summary", async (t) => {
+  const cheap = await startApi(t, 'chat', [fails(401)])
+  const main = await startApi(t, 'chat', ['One', OVERFLOW, 'Gist', 'Two'])
+  await chatFor(new Agent({ llm: main.llm, compaction: { llm: cheap.llm }, sessionId: 's' }), 2)
+  assert.equal(cheap.requests.length, 1)
+  assert.match(sent(main.requests[3]), /Gist.*Question 2/)
+})
+
 test('system messages outlive a summary, which is told of failed calls', async (t) => {
   const replies = [{ calls: [['missing']] }, { text: 'One', usage: FULL }, 'Gist', 'Two']
   const { llm, requests } = await startApi(t, 'chat', replies, { contextWindow: 1000 })

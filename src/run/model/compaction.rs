@@ -1,7 +1,8 @@
 //! Decides when older turns give way to a summary, and which. The log keeps them; only requests change.
 
+use super::Attempt;
 use super::size::{self, Part};
-use super::{Attempt, summary};
+use super::summary::{self, Occasion};
 use crate::log::Conversation;
 use crate::protocol::*;
 use crate::run::context::Context;
@@ -13,14 +14,15 @@ const NEAR_PERCENT: usize = 80;
 /// Servers keep a prompt in their cache for at least this long.
 const CACHE_LIFE_MS: u64 = 5 * 60 * 1000;
 
-/// Gives the model call for a summary, if the context is near its limit and a summary would help.
-pub(super) fn when_near_limit(cx: &Context, conv: ConversationId) -> Option<Attempt> {
+/// Gives the model call for a summary, if the context is near its limit and a summary would help. One that
+/// `is_put_off` waits for the limit itself.
+pub(super) fn when_near_limit(cx: &Context, conv: ConversationId, is_put_off: bool) -> Option<Attempt> {
     let (settings, state) = (cx.setup().compaction.as_ref()?, &cx[conv]);
     let model = cx.models(conv).into_iter().next()?;
     let window = size::window(cx, &model);
     let limit = settings.max_tokens.map(size::of_tokens).into_iter().chain(window).min()?;
     let used = context_size(state, &model.name);
-    if used < limit.saturating_mul(NEAR_PERCENT) / 100 {
+    if used < if is_put_off { limit } else { limit.saturating_mul(NEAR_PERCENT) / 100 } {
         return None;
     }
     let (pieces, cuts) = ([Piece::Range(state.summarised(), state.messages.len())], state.trims.current(&model.name));
@@ -32,7 +34,7 @@ pub(super) fn when_near_limit(cx: &Context, conv: ConversationId) -> Option<Atte
     let fewest = if settings.keep_turns.is_some() { keep } else { 1 };
     let mut goals = (fewest..=keep).rev().filter_map(|keep| start_of_turns(state, keep));
     let goal = goals.find(|goal| gain(&parts, *goal) >= least_gain.max(1))?;
-    up_to(cx, conv, &model, goal)
+    up_to(cx, conv, &model, goal, if used < limit { Occasion::NearLimit } else { Occasion::OverLimit })
 }
 
 /// Gives the model call for a summary of an idle session. It keeps as few turns as it may.
@@ -41,15 +43,15 @@ pub(super) fn on_request(cx: &Context) -> Option<Attempt> {
     let goal = start_of_turns(&cx[ROOT], keep)?;
     let may_be_cached = cx.now().saturating_sub(cx.session().updated_at) < CACHE_LIFE_MS;
     match cx.models(ROOT).first() {
-        Some(model) if may_be_cached => up_to(cx, ROOT, model, goal),
-        model => summary::begin(cx, ROOT, goal, model.and_then(|model| size::window(cx, model))),
+        Some(model) if may_be_cached => up_to(cx, ROOT, model, goal, Occasion::Asked),
+        model => summary::begin(cx, ROOT, goal, model.and_then(|model| size::window(cx, model)), Occasion::Asked),
     }
 }
 
 /// Asks for a summary at the end of the conversation's own request to `model`, if it fits in what that leaves free.
-fn up_to(cx: &Context, conv: ConversationId, model: &Model, goal: usize) -> Option<Attempt> {
+fn up_to(cx: &Context, conv: ConversationId, model: &Model, goal: usize, occasion: Occasion) -> Option<Attempt> {
     let (state, window) = (&cx[conv], size::window(cx, model));
-    let attempt = summary::begin(cx, conv, goal, window)?;
+    let attempt = summary::begin(cx, conv, goal, window, occasion)?;
     let (kept, cuts) = ([Piece::Range(goal, state.messages.len())], state.trims.current(&model.name));
     let prefix = context_size(state, &model.name).saturating_sub(size::total(&size::parts(state, &kept, &cuts)));
     let has_room = window.is_none_or(|window| prefix <= window / 8 * 7);
@@ -82,7 +84,7 @@ fn first_that_helps(cx: &Context, refused: &Attempt, goals: [Option<usize>; 2]) 
     let goal = goals.into_iter().flatten().find(|goal| gain(&parts, *goal) >= least_gain)?;
     // All that is known of an unstated window is that this request did not fit it.
     let guess = (size::of_head(&refused.head) + too_much).max(size::LEAST_ROOM * 8) / 2;
-    summary::begin(cx, refused.conv, goal, window.or(Some(guess)))
+    summary::begin(cx, refused.conv, goal, window.or(Some(guess)), Occasion::OverLimit)
 }
 
 /// Gives the room that a summary of the messages before `goal` would free. System messages outlive it.

@@ -18,7 +18,7 @@ pub use reply::split_goto;
 use super::{Effect, context::Context, host::reply_error, stop::cancelled, waits::Promises};
 use crate::protocol::*;
 use repair::Repair;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use summary::Summary;
 
 /// These fields of `extraBody` give a request tools, or are refused in one that has none.
@@ -30,6 +30,8 @@ pub struct ModelCalls {
     tasks: BTreeMap<ConversationId, (OpId, Work)>,
     /// The summaries that have more pieces to come.
     summaries: BTreeMap<ConversationId, Summary>,
+    /// A summary of these conversations has failed, so the run tries no other until it must.
+    put_off: BTreeSet<ConversationId>,
     /// The answers that the host has found to fit their output schemas.
     checked_answers: BTreeMap<ConversationId, String>,
 }

@@ -25,7 +25,7 @@ impl ModelCalls {
             self.call_host(cx, conv, HostCall::Prompt { input }, Work::Prompt);
         } else if let Some(piece) = self.next_piece(cx, conv) {
             self.queue(cx, piece, 0);
-        } else if let Some(summary) = compaction::when_near_limit(cx, conv) {
+        } else if let Some(summary) = compaction::when_near_limit(cx, conv, self.put_off.contains(&conv)) {
             self.queue(cx, summary, 0);
         } else {
             match draft(cx, conv) {

@@ -1,6 +1,7 @@
 //! What follows a failed model call: a retry, a summary, the next provider, a repair, or the conversation's failure.
 
-use super::{Attempt, ModelCalls, Repair, compaction, reply, size, summary};
+use super::summary::{self, Occasion};
+use super::{Attempt, ModelCalls, Repair, compaction, reply, size};
 use crate::protocol::*;
 use crate::run::{context::Context, lifecycle::fail_conversation};
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -46,7 +47,7 @@ impl ModelCalls {
         }
         let refusal = refusal.filter(|_| attempt.summary.is_none());
         let Some(remedy) = next_remedy(cx, &mut attempt, refusal) else {
-            return fail_conversation(cx, attempt.conv, error);
+            return self.give_up(cx, attempt, error);
         };
         announce_retry(cx, &mut attempt, error, 0);
         match remedy {
@@ -56,6 +57,32 @@ impl ModelCalls {
         }
         attempt.failures = 0;
         self.record_request(cx, attempt, Vec::new());
+    }
+
+    /// A run does without a summary that may never be had, or else every later message would fail on it too.
+    fn give_up(&mut self, cx: &mut Context, mut attempt: Attempt, error: Error) {
+        let conv = attempt.conv;
+        let Some(summary) = attempt.summary.filter(|it| it.occasion != Occasion::Asked && may_recur(&error)) else {
+            return fail_conversation(cx, conv, error);
+        };
+        announce_retry(cx, &mut attempt, error, 0);
+        self.put_off.insert(conv);
+        if summary.occasion == Occasion::OverLimit {
+            summary.record_excerpts(cx, conv);
+        }
+    }
+}
+
+/// Whether the same request may fail so each time, though the server answers others.
+fn may_recur(error: &Error) -> bool {
+    use ErrorCode::*;
+    match error.code {
+        // These statuses say that the server is out of reach or overloaded.
+        ServerError => !matches!(error.status, Some(502 | 503 | 529)),
+        code => matches!(
+            code,
+            BadRequest | BadStream | ContentFilter | ContextOverflow | LimitExceeded | Timeout | Truncated
+        ),
     }
 }
 

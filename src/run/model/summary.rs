@@ -12,10 +12,23 @@ const MOST_PIECES: usize = 16;
 const LEAST_BYTES_PER_MESSAGE: usize = 200;
 /// The mark that `cut_text` leaves, and the blank line after a message, take about this much.
 const BYTES_PER_MARK: usize = 48;
+const MOST_EXCERPT_BYTES: usize = 16 << 10;
+const EXCERPTS_HEADING: &str = "No summary could be made, so these are excerpts, and much is missing.";
 
 const WHAT_TO_KEEP: &str = "for the assistant that will carry it on without seeing it. Keep the user's goals and \
     instructions, decisions, facts, names, ids and numbers, what the tools did, and what is left to do. Reply with the \
     summary alone.";
+
+/// Why a summary is made, which says what follows if none can be had.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Occasion {
+    /// The caller of `compact` gets the error.
+    Asked,
+    /// The request still fits, and goes whole.
+    NearLimit,
+    /// Excerpts take the summary's place.
+    OverLimit,
+}
 
 /// A summary that is being made.
 #[derive(Clone, Copy, Debug)]
@@ -28,13 +41,20 @@ pub(super) struct Summary {
     pieces_left: usize,
     /// The request is the conversation's own with one more message, and not a transcript.
     is_on_prefix: bool,
+    pub occasion: Occasion,
 }
 
 /// Gives the first call. `likely_window` serves if the window of the model that writes summaries is unknown.
-pub(super) fn begin(cx: &Context, conv: ConversationId, goal: usize, likely_window: Option<usize>) -> Option<Attempt> {
+pub(super) fn begin(
+    cx: &Context,
+    conv: ConversationId,
+    goal: usize,
+    likely_window: Option<usize>,
+    occasion: Occasion,
+) -> Option<Attempt> {
     let window = size::window(cx, writers(cx, conv).first()?).or(likely_window);
     let room = window.map_or(usize::MAX, room_within);
-    next_piece(cx, conv, Summary { goal, upto: goal, room, pieces_left: MOST_PIECES, is_on_prefix: false })
+    next_piece(cx, conv, Summary { goal, upto: goal, room, pieces_left: MOST_PIECES, is_on_prefix: false, occasion })
 }
 
 pub(super) fn next_piece(cx: &Context, conv: ConversationId, summary: Summary) -> Option<Attempt> {
@@ -85,14 +105,31 @@ impl Summary {
         cx.record(conv, Entry::Compacted { upto: self.upto, summary: text });
         (self.upto < self.goal).then(|| Self { pieces_left: self.pieces_left - 1, ..self })
     }
+
+    /// Records excerpts in place of all the pieces that are left. They take about a quarter of what they stand for.
+    pub fn record_excerpts(self, cx: &mut Context, conv: ConversationId) {
+        let whole: usize = self.messages(&cx[conv]).iter().map(|message| line(message).len()).sum();
+        let room = (whole.min(self.room) / 4).clamp(size::LEAST_ROOM, MOST_EXCERPT_BYTES);
+        let (upto, text) = transcript(&cx[conv], Self { room, pieces_left: 1, ..self });
+        cx.record(conv, Entry::Compacted { upto, summary: format!("{EXCERPTS_HEADING}\n\n{text}") });
+    }
+
+    /// Gives the messages that it has yet to take in.
+    fn messages(self, conv: &Conversation) -> &[Arc<Message>] {
+        let messages = conv.messages.since(conv.summarised());
+        messages.get(..self.goal.saturating_sub(conv.summarised())).unwrap_or_default()
+    }
 }
 
 fn own_writers(cx: &Context) -> &[Model] {
     cx.setup().compaction.as_ref().map_or(&[], |settings| &settings.models)
 }
 
+/// The conversation's models are the fallbacks of those that are set to write summaries.
 fn writers(cx: &Context, conv: ConversationId) -> Vec<Model> {
-    Some(own_writers(cx).to_vec()).filter(|own| !own.is_empty()).unwrap_or_else(|| cx.models(conv))
+    let own = own_writers(cx);
+    let others = cx.models(conv).into_iter().filter(|model| own.iter().all(|it| it.handle != model.handle));
+    own.iter().cloned().chain(others).collect()
 }
 
 /// The rest of the window is for the instructions and the reply.
@@ -102,11 +139,19 @@ fn room_within(window: usize) -> usize {
 
 /// Makes `attempt` ask for the next piece as plain text, which any model takes.
 fn write_transcript(conv: &Conversation, attempt: &mut Attempt, summary: Summary) {
+    let (upto, text) = transcript(conv, summary);
+    let system = format!("Summarise the conversation that you are given, {WHAT_TO_KEEP}");
+    attempt.head = RequestHead { system: Some(system), ..RequestHead::default() };
+    attempt.messages = vec![Piece::Message(Arc::new(Message::user(text)))];
+    attempt.summary = Some(Summary { upto, is_on_prefix: false, ..summary });
+}
+
+/// Gives where the next piece ends, and its text after the summary so far.
+fn transcript(conv: &Conversation, summary: Summary) -> (usize, String) {
     let without_skills = |it: &Message| Message::new(it.role, it.content.iter().take(1).cloned().collect());
     let earlier = conv.summary.as_ref().map(|(_, earlier)| cut_text(line(&without_skills(earlier)), summary.room / 3));
     let room = summary.room - earlier.as_ref().map_or(0, String::len);
-    let messages = conv.messages.since(conv.summarised());
-    let messages = messages.get(..summary.goal.saturating_sub(conv.summarised())).unwrap_or_default();
+    let messages = summary.messages(conv);
     let mut lines: Vec<_> = messages.iter().map(|message| cut_text(line(message), room - BYTES_PER_MARK)).collect();
     let sizes: Vec<_> = lines.iter().map(|line| line.len() + "\n\n".len()).collect();
     let fair_part = sizes.iter().sum::<usize>().div_ceil(summary.pieces_left);
@@ -115,12 +160,7 @@ fn write_transcript(conv: &Conversation, attempt: &mut Attempt, summary: Summary
     let upto = conv.summarised() + lines.len();
     let share = size::fair_share(sizes[..lines.len()].to_vec(), room).saturating_sub(BYTES_PER_MARK);
     let shortened: Vec<_> = lines.into_iter().map(|line| cut_text(line, share.max(LEAST_BYTES_PER_MESSAGE))).collect();
-    let text = earlier.into_iter().chain([cut_text(shortened.join("\n\n"), room)]).collect::<Vec<_>>().join("\n\n");
-
-    let system = format!("Summarise the conversation that you are given, {WHAT_TO_KEEP}");
-    attempt.head = RequestHead { system: Some(system), ..RequestHead::default() };
-    attempt.messages = vec![Piece::Message(Arc::new(Message::user(text)))];
-    attempt.summary = Some(Summary { upto, is_on_prefix: false, ..summary });
+    (upto, earlier.into_iter().chain([cut_text(shortened.join("\n\n"), room)]).collect::<Vec<_>>().join("\n\n"))
 }
 
 /// Counts the messages that fit in `room`, and takes at least one. A piece never parts a call from its results.
