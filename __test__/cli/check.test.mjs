@@ -40,17 +40,30 @@ async function project() {
 test('it exits with 1 on a problem, and says whose sessions it passed over', async () => {
   const { check } = await project()
   const source = `${ESM}export default new Agent(); setInterval(() => {}, 1000)`
-  const { code, stdout } = await check('a.mjs', source)
+  const { code, stdout } = await check('a.mjs', source, '--skip', 'old')
   assert.equal(code, 1)
   assert.deepEqual(stdout.split('\n'), [
     'agent\\u001b: The run needs the tool "pay", which this agent lacks. Resume with it in `tools`.',
     'Checked 1 unfinished session of "agent", and found problems in 1.',
-    'Not checked: 1 unfinished session of "old".',
+    'Skipped 1 unfinished session of "old".',
     '',
   ])
   const { checked, problems, others } = JSON.parse((await check('a.mjs', source, '--json')).stdout)
   assert.deepEqual([checked, problems[0].sessionId, others], [1, 'agent\u001b', { old: 1 }])
   assert.equal((await check('a.mjs', source, '--prefix', 'x')).code, 0)
+})
+
+test('a session whose agent is gone fails the check, even one with only an input queued', async () => {
+  const { cwd, check } = await project()
+  const store = new SqliteStore(join(cwd, 'agent.db'))
+  await new Agent({ name: 'mailer', store }).send('Remind me', { at: new Date(Date.now() + 86_400_000) })
+  await store.close()
+  const source = `${ESM}export default new Agent({ tools: [${PAY}] })`
+  const { code, stdout } = await check('a.mjs', source)
+  assert.equal(code, 1)
+  assert.match(stdout, /^No agent would carry on 1 unfinished session of "old"\. .*--skip/m)
+  assert.equal((await check('a.mjs', source, '--json', '--skip', 'old')).code, 1)
+  assert.equal((await check('a.mjs', source, '--skip', 'old', '--skip', 'mailer')).code, 0)
 })
 
 test('it takes an agent in each way that a module can export one', async () => {
@@ -65,11 +78,11 @@ test('it takes an agent in each way that a module can export one', async () => {
     'compiled.js': `${CJS}Object.defineProperty(exports, '__esModule', { value: true }); exports.default = () => ${agent}`,
   }
   for (const [file, source] of Object.entries(modules)) {
-    const { code, stdout, stderr } = await check(file, source)
+    const { code, stdout, stderr } = await check(file, source, '--skip', 'old')
     assert.deepEqual([code, stderr], [0, ''], file)
     assert.match(stdout, /^Checked 1 unfinished session of "agent", and found no problem/, file)
   }
-  const typed = await check('typed.mts', `${ESM}export const agent: Agent = ${agent}`)
+  const typed = await check('typed.mts', `${ESM}export const agent: Agent = ${agent}`, '--skip', 'old')
   if (process.features.typescript) assert.equal(typed.code, 0)
   else assert.match(typed.stderr, /cannot run this TypeScript\. Name the compiled file/)
 })
@@ -99,5 +112,8 @@ test("it leaves a file of the first release as it was, though the agent's own st
   const source = `import { Agent, SqliteStore } from 'runspool'
     export default new Agent({ store: new SqliteStore('agent.db') })`
   assert.match((await check('a.mjs', source)).stdout, /^waiting\/approval: .*"pay"/m)
+  const renamed = await check('b.mjs', `${ESM}export default new Agent({ name: 'renamed' })`)
+  assert.equal(renamed.code, 1)
+  assert.match(renamed.stdout, /^No agent would carry on \d+ unfinished sessions of "agent"/m)
   assert.ok(readFileSync(join(cwd, 'agent.db')).equals(readFileSync(fixture)))
 })

@@ -41,7 +41,6 @@ export async function checkStore(
   const problemsOf = async ({ id, agentName }: SessionInfo): Promise<SessionsReport['problems']> => {
     // A store that was written for the first release does not list the agent, so then the log has to say.
     const candidates = configs.filter(({ name }) => name === (agentName ?? name))
-    if (agentName && candidates.length === 0) report.others.set(agentName, (report.others.get(agentName) ?? 0) + 1)
     for (const { config } of candidates) {
       const messages = await judge(reader, id, config)
       if (!messages) continue
@@ -55,6 +54,11 @@ export async function checkStore(
   let cursor: string | undefined
   do {
     const page = await reader.sessions.list({ prefix, limit: PAGE_SIZE, cursor })
+    // A session whose run is over may still have an input queued, which only an agent of its name takes.
+    for (const { agentName } of page.sessions.filter((info) => isUnfinished(info) || info.dueAt !== undefined)) {
+      if (!agentName || configs.some(({ name }) => name === agentName)) continue
+      report.others.set(agentName, (report.others.get(agentName) ?? 0) + 1)
+    }
     const unfinished = page.sessions.filter(isUnfinished)
     for (let at = 0; at < unfinished.length; at += LOGS_AT_ONCE) {
       const found = await Promise.all(unfinished.slice(at, at + LOGS_AT_ONCE).map(problemsOf))

@@ -13,10 +13,12 @@ interface CheckInvocation {
   agent: Agent
   agentFile?: string
   prefix?: string
+  /** These name the agents whose sessions are another program's concern. */
+  skip?: string[]
   json?: boolean
 }
 
-export async function check({ agent: reader, agentFile, prefix, json }: CheckInvocation): Promise<void> {
+export async function check({ agent: reader, agentFile, prefix, skip = [], json }: CheckInvocation): Promise<void> {
   if (!agentFile) throw new UsageError('check needs --agent FILE, a module that exports the agent.')
   // A wrong DB is reported before the user's code has run, since that might create it.
   await reader.sessions.list({ limit: 1 })
@@ -24,7 +26,8 @@ export async function check({ agent: reader, agentFile, prefix, json }: CheckInv
   const agents = await agentsOf(exported, agentFile, reader.getStore())
   const tools = exported.resumeTools as Tool[] | undefined
   const { checked, problems, others } = await checkStore(reader, agents, { prefix, tools })
-  if (problems.length > 0) process.exitCode = 1
+  // The sessions of an agent that was renamed or removed would never go on.
+  if (problems.length > 0 || [...others.keys()].some((name) => !skip.includes(name))) process.exitCode = 1
   if (json) return printJson({ checked, problems, others: Object.fromEntries(others) })
 
   for (const { sessionId, message } of problems) printLine(`${sessionId}: ${message}`)
@@ -32,8 +35,11 @@ export async function check({ agent: reader, agentFile, prefix, json }: CheckInv
   const stuck = new Set(problems.map(({ sessionId }) => sessionId)).size
   const verdict = stuck === 0 ? 'found no problem' : `found problems in ${stuck}`
   printLine(`Checked ${unfinished(checked)} of ${names}, and ${verdict}.`)
-  // An agent that was renamed would otherwise pass in silence.
-  for (const [name, count] of others) printLine(`Not checked: ${unfinished(count)} of ${JSON.stringify(name)}.`)
+  for (const [name, count] of others) {
+    const which = `${unfinished(count)} of ${JSON.stringify(name)}`
+    const hint = 'Export an agent of that name, or pass the name to --skip if another program has it.'
+    printLine(skip.includes(name) ? `Skipped ${which}.` : `No agent would carry on ${which}. ${hint}`)
+  }
 }
 
 function unfinished(count: number): string {

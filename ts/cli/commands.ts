@@ -1,9 +1,10 @@
-// This module carries out each command, once its arguments are checked and its store is open.
+// This module carries out each command, once its arguments are checked.
 import { mkdirSync, statSync, writeFileSync } from 'node:fs'
 import { dirname, parse, resolve } from 'node:path'
+import { Agent } from '../agent/agent.js'
 import { textOf } from '../contracts/messages.js'
 import type { QueuedInput } from '../generated/protocol.js'
-import type { Agent, SessionInfo, Wait } from '../index.js'
+import type { SessionInfo, Wait } from '../index.js'
 import { addon } from '../runtime/native/addon.js'
 import { SqliteStore } from '../sessions/stores.js'
 import { writeTrace } from '../sessions/trace.js'
@@ -11,25 +12,12 @@ import { caseFrom } from '../testing/eval/case-from.js'
 import { invalid } from '../util/check.js'
 import { AgentError } from '../util/errors.js'
 import { check } from './check.js'
-import { isPostgres, looksLikeConnection, quoted } from './database.js'
+import { isPostgres, looksLikeConnection, openDatabase, quoted } from './database.js'
+import { evalCommand } from './eval.js'
 import { eventJson, eventLine } from './events.js'
 import { serveStudio } from './studio.js'
 import { clip, printJson, printLine, printTable, timeOf } from './terminal.js'
-import { ageOf, checkJsonOutput, decisionOf, portOf, UsageError } from './usage.js'
-
-export interface Flags {
-  json?: boolean
-  follow?: boolean
-  output?: string
-  prefix?: string
-  status?: string
-  schema?: string
-  by?: string
-  'older-than'?: string
-  port?: string
-  'read-only'?: boolean
-  agent?: string
-}
+import { ageOf, checkJsonOutput, decisionOf, type Flags, portOf, UsageError } from './usage.js'
 
 interface Invocation extends Omit<Flags, 'agent'> {
   agent: Agent
@@ -41,26 +29,49 @@ interface Invocation extends Omit<Flags, 'agent'> {
 }
 
 export interface Command {
-  /** The names of what follows DB. */
   operands: string[]
-  /** The command takes these flags besides --json and --schema. */
+  /** The command takes these flags besides --json. */
   flags: (keyof Flags)[]
-  run(invocation: Invocation): Promise<void>
+  /** It loads a module of the user's, which may end the process too soon or never let it end. */
+  runsUserCode?: boolean
+  run(operands: string[], flags: Flags): Promise<void>
 }
 
 export const COMMANDS: Record<string, Command> = {
-  sessions: { operands: [], flags: ['prefix', 'status'], run: sessions },
-  pending: { operands: [], flags: ['prefix'], run: pending },
-  queued: { operands: ['ID'], flags: [], run: queued },
-  show: { operands: ['ID'], flags: ['follow'], run: show },
-  trace: { operands: ['ID'], flags: ['output'], run: trace },
-  case: { operands: ['ID'], flags: ['output'], run: saveCase },
-  studio: { operands: [], flags: ['port', 'prefix', 'read-only', 'by'], run: studio },
-  decide: { operands: ['ID', 'WAIT', 'DECISION'], flags: ['by'], run: decide },
-  cancel: { operands: ['ID'], flags: [], run: cancel },
-  prune: { operands: [], flags: ['older-than', 'prefix'], run: prune },
-  check: { operands: [], flags: ['agent', 'prefix'], run: check },
-  backup: { operands: ['FILE'], flags: [], run: backup },
+  sessions: onStore([], ['prefix', 'status'], sessions),
+  pending: onStore([], ['prefix'], pending),
+  queued: onStore(['ID'], [], queued),
+  show: onStore(['ID'], ['follow'], show),
+  trace: onStore(['ID'], ['output'], trace),
+  case: onStore(['ID'], ['output'], saveCase),
+  studio: onStore([], ['port', 'prefix', 'read-only', 'by'], studio),
+  decide: onStore(['ID', 'WAIT', 'DECISION'], ['by'], decide),
+  cancel: onStore(['ID'], [], cancel),
+  prune: onStore([], ['older-than', 'prefix'], prune),
+  check: { ...onStore([], ['agent', 'prefix', 'skip'], check), runsUserCode: true },
+  backup: onStore(['FILE'], [], backup),
+  eval: {
+    operands: ['FILE'],
+    flags: ['baseline', 'output', 'html', 'repeats', 'concurrency'],
+    runsUserCode: true,
+    run: evalCommand,
+  },
+}
+
+/** Makes a command whose first operand is DB, which is open while it works. */
+function onStore(operands: string[], flags: Command['flags'], work: (it: Invocation) => Promise<void>): Command {
+  return {
+    operands: ['DB', ...operands],
+    flags: ['schema', ...flags],
+    async run([database = '', ...rest], given) {
+      const store = openDatabase(database, given.schema)
+      try {
+        await work({ ...given, agentFile: given.agent, agent: new Agent({ store }), database, operands: rest })
+      } finally {
+        await store.close()
+      }
+    },
+  }
 }
 
 const PAGE_SIZE = 1000

@@ -19,27 +19,14 @@ import { invalid, isObject } from '../util/check.js'
 import { quoted } from './database.js'
 import { readBaseline, readCases } from './eval-files.js'
 import { clip, printJson, printLine, printTable } from './terminal.js'
-import { checkJsonOutput, UsageError } from './usage.js'
+import { checkJsonOutput, type Flags, UsageError } from './usage.js'
 import { loadUserModule } from './user-module.js'
-
-export const EVAL_OPTIONS = {
-  baseline: { type: 'string' },
-  html: { type: 'string' },
-  repeats: { type: 'string' },
-  concurrency: { type: 'string' },
-} as const
-
-type EvalFlags = { [Flag in keyof typeof EVAL_OPTIONS | 'output']?: string } & { json?: boolean }
 
 const BAR_WIDTH = 24
 const MAX_NAME = 48
 const MAX_NOTE = 200
 
-export async function evalCommand(operands: string[], flags: EvalFlags): Promise<void> {
-  const [file] = operands
-  if (!file || operands.length > 1) throw new UsageError('eval takes FILE alone.')
-  const stray = Object.keys(flags).find((flag) => !['json', 'output', ...Object.keys(EVAL_OPTIONS)].includes(flag))
-  if (stray) throw new UsageError(`eval has no --${stray}.`)
+export async function evalCommand([file = '']: string[], flags: Flags): Promise<void> {
   // The endings keep a slip of the hand from replacing the module or a store.
   checkJsonOutput(flags.output)
   if (!/.\.html?$/i.test(flags.html ?? 'a.html')) throw new UsageError('--html takes the name of an .html file.')
@@ -73,7 +60,7 @@ export async function evalCommand(operands: string[], flags: EvalFlags): Promise
   if (report.problems.length > 0) process.exitCode = 1
 }
 
-function countOf(flags: EvalFlags, name: 'repeats' | 'concurrency'): number | undefined {
+function countOf(flags: Flags, name: 'repeats' | 'concurrency'): number | undefined {
   const text = flags[name]
   if (text === undefined) return undefined
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new UsageError(`--${name} takes a whole number, 1 or more.`)

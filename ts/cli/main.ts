@@ -1,15 +1,13 @@
 #!/usr/bin/env node
 // This is the entry point of the `runspool` command.
 import { parseArgs } from 'node:util'
-import { Agent } from '../agent/agent.js'
 import { STATUSES } from '../contracts/session-store.js'
 import { AgentError, describe } from '../util/errors.js'
 import { version } from '../util/version.js'
-import { COMMANDS, type Command, type Flags } from './commands.js'
-import { openDatabase, quoted } from './database.js'
-import { EVAL_OPTIONS, evalCommand } from './eval.js'
+import { COMMANDS, type Command } from './commands.js'
+import { quoted } from './database.js'
 import { printable, printLine } from './terminal.js'
-import { UsageError } from './usage.js'
+import { type Flags, OPTIONS, UsageError } from './usage.js'
 
 const HELP = `Look into the sessions of a runspool store, and look after it.
 
@@ -25,6 +23,7 @@ Usage:
   runspool cancel DB ID                            End a run that is working or waiting, in any process
   runspool prune DB --older-than AGE [--prefix P]  Delete finished sessions older than, say, 30d or 12h
   runspool check DB --agent FILE [--prefix P]      Check that FILE's agent can carry on its unfinished sessions
+                    [--skip NAME]...
   runspool backup DB FILE                          Copy a SQLite store, also while it is in use
   runspool case DB ID [-o FILE]                    Write a session as a case for eval, by default to ID.json
   runspool eval FILE [--baseline REPORT] [-o REPORT] [--html PAGE] [--repeats N] [--concurrency N]
@@ -40,24 +39,7 @@ Options:
 
 Exit status: 0 done, 1 failed, 2 wrong usage.`
 
-const OPTIONS = {
-  json: { type: 'boolean' },
-  follow: { type: 'boolean', short: 'f' },
-  output: { type: 'string', short: 'o' },
-  prefix: { type: 'string' },
-  status: { type: 'string' },
-  schema: { type: 'string' },
-  agent: { type: 'string' },
-  by: { type: 'string' },
-  'older-than': { type: 'string' },
-  ...EVAL_OPTIONS,
-  port: { type: 'string' },
-  'read-only': { type: 'boolean' },
-  help: { type: 'boolean', short: 'h' },
-  version: { type: 'boolean', short: 'v' },
-} as const
-
-function parse(args: string[]): { values: Flags & { help?: boolean; version?: boolean }; positionals: string[] } {
+function parse(args: string[]): { values: Flags; positionals: string[] } {
   try {
     return parseArgs({ args, options: OPTIONS, allowPositionals: true })
   } catch (error) {
@@ -71,13 +53,13 @@ function commandOf([name, ...operands]: string[], flags: Flags): Command {
   const command = name !== undefined && Object.hasOwn(COMMANDS, name) ? COMMANDS[name] : undefined
   if (!command) {
     const problem = name === undefined ? 'A command is missing' : `The command is ${quoted(name)}`
-    throw new UsageError(`${problem}. Use one of: ${[...Object.keys(COMMANDS), 'eval'].join(', ')}.`)
+    throw new UsageError(`${problem}. Use one of: ${Object.keys(COMMANDS).join(', ')}.`)
   }
-  if (operands.length !== 1 + command.operands.length || operands.includes('')) {
-    const names = new Intl.ListFormat('en-GB').format(['DB', ...command.operands])
-    throw new UsageError(`${name} takes ${names}${command.operands.length === 0 ? ' alone' : ''}.`)
+  if (operands.length !== command.operands.length || operands.includes('')) {
+    const names = new Intl.ListFormat('en-GB').format(command.operands)
+    throw new UsageError(`${name} takes ${names}${command.operands.length === 1 ? ' alone' : ''}.`)
   }
-  const stray = Object.keys(flags).find((flag) => !['json', 'schema', ...command.flags].includes(flag))
+  const stray = Object.keys(flags).find((flag) => !['json', ...command.flags].includes(flag))
   if (stray) throw new UsageError(`${name} has no --${stray}.`)
   if (flags.status !== undefined && !STATUSES.includes(flags.status)) {
     throw new UsageError(`--status must be one of: ${STATUSES.join(', ')}.`)
@@ -93,25 +75,13 @@ async function main(args: string[]): Promise<void> {
   const { values, positionals } = parse(args)
   if (values.help || positionals[0] === 'help') return HELP.split('\n').forEach(printLine)
   if (values.version) return printLine(version)
-  if (positionals[0] === 'eval')
-    return toVerdict(evalCommand(positionals.slice(1), values))
-      .catch(fail)
-      .then(exit)
   const command = commandOf(positionals, values)
-  const [, database = '', ...operands] = positionals
-  const store = openDatabase(database, values.schema)
-  try {
-    const work = command.run({ ...values, agentFile: values.agent, agent: new Agent({ store }), database, operands })
-    await (values.agent === undefined ? work : toVerdict(work))
-  } catch (error) {
-    fail(error)
-  }
-  await store.close()
-  if (values.agent !== undefined) exit()
+  const work = command.run(positionals.slice(1), values)
+  await (command.runsUserCode ? toVerdict(work).catch(fail).then(exit) : work)
 }
 
 /** The user's module can end the process halfway with status 0, which a pipeline would take for a pass. */
-async function toVerdict(work: unknown): Promise<void> {
+async function toVerdict(work: Promise<void>): Promise<void> {
   const cutShort = (): void =>
     fail(new Error('The process ended before the verdict. Look for a process.exit(), or a promise that never settles.'))
   process.once('exit', cutShort)

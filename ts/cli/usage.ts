@@ -1,7 +1,31 @@
 // This module reads the arguments that have a syntax of their own.
+import type { parseArgs } from 'node:util'
 import { isObject } from '../util/check.js'
 
 const HOUR_MS = 3_600_000
+
+export const OPTIONS = {
+  json: { type: 'boolean' },
+  follow: { type: 'boolean', short: 'f' },
+  output: { type: 'string', short: 'o' },
+  prefix: { type: 'string' },
+  status: { type: 'string' },
+  schema: { type: 'string' },
+  agent: { type: 'string' },
+  skip: { type: 'string', multiple: true },
+  by: { type: 'string' },
+  'older-than': { type: 'string' },
+  baseline: { type: 'string' },
+  html: { type: 'string' },
+  repeats: { type: 'string' },
+  concurrency: { type: 'string' },
+  port: { type: 'string' },
+  'read-only': { type: 'boolean' },
+  help: { type: 'boolean', short: 'h' },
+  version: { type: 'boolean', short: 'v' },
+} as const
+
+export type Flags = ReturnType<typeof parseArgs<{ options: typeof OPTIONS }>>['values']
 
 /** The command was called wrongly, and exits with 2. */
 export class UsageError extends Error {}
