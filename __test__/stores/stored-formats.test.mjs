@@ -115,6 +115,11 @@ test('the fixtures hold every kind of record and of wait that this release write
       ...missing('Closing', '"outcome":'),
       ...missing('Recovery', '"recovery":'),
       ...missing('UserCode', '"code":'),
+      ...missing('RunSource', '"source":'),
+      ...missing('InputOutcome', '"outcome":\\{?'),
+      ...missing('BufferChange', '"buffered":\\{?'),
+      ...missing('Sent', '\\{'),
+      ...['snapshot', 'packed', 'by'].filter((field) => !stored.includes(`"${field}":`)),
     ]
     assert.deepEqual(kinds, [], `No ${file} has ${kinds.join(', ')}. See docs/compatibility.md for adding fixtures.`)
   }

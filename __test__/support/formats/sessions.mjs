@@ -3,6 +3,7 @@
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { Agent, AgentError, clientTool, OrchestratorAgent, PlanSolveAgent, toolResult } from 'runspool'
+import { createActivities } from 'runspool/temporal'
 import { scripted } from 'runspool/testing'
 import { APIS, signatureOf, startApi } from '../apis.mjs'
 import {
@@ -144,6 +145,43 @@ export const SESSIONS = {
     status: 'succeeded',
     input: 'And now?',
     answer: 'gist: true, first: false',
+  },
+
+  // The log is long enough to be opened from its snapshot.
+  'finished/snapshot': {
+    agent(stage) {
+      const tell = (request) => `gist: ${allText(request).includes('The gist')}`
+      const compaction = { maxTokens: 1000, keepTurns: 1, llm: scripted(() => 'The gist') }
+      return stage.agent({}, { llm: scripted(tell), compaction })
+    },
+    async write(agent) {
+      for (let turn = 0; turn < 8; turn++) await agent.run(`${turn} ${'word '.repeat(200)}`, { requestId: `r${turn}` })
+    },
+    status: 'succeeded',
+    input: 'And now?',
+    answer: 'gist: true',
+  },
+
+  // An input answered a question, and a sent steer joined the run that it began.
+  'finished/joined': {
+    agent: (stage) =>
+      stage.agent(
+        { agent: [calling(['ask']), calling(['draw']), 'Drawn'] },
+        {
+          tools: [
+            stage.tool('ask', () => toolResult({ content: 'Asked', ask: { kind: 'text' } })),
+            stage.tool('draw', async (_, { agent }) => {
+              agent.addPendingCitation({ id: '1', title: 'Draft', text: 'Draft' })
+              agent.clearPendingBuffers()
+              agent.addPendingAttachment({ name: 'a.txt', mime: 'text/plain', contentString: AWKWARD })
+              await agent.send('In blue', { whenBusy: 'steer', requestId: 'blue' })
+            }),
+          ],
+        },
+      ),
+    write: (agent) => agent.run('Go').then(() => agent.run('A boat')),
+    status: 'succeeded',
+    answer: 'Drawn',
   },
 
   'finished/trimmed': {
@@ -401,6 +439,40 @@ export const SESSIONS = {
     answer: 'card',
   },
 
+  // Ada's first decision is in the log, and her second is in the inbox.
+  'waiting/decided': {
+    agent: (stage) =>
+      stage.agent(
+        { agent: [calling(['pay']), calling(['pay']), echo] },
+        { tools: [stage.tool('pay', undefined, guarded)] },
+      ),
+    async write(agent, { id }) {
+      const { pending } = await agent.resume(id, { ...approving(...(await start(agent)).pending), by: 'ada' })
+      await agent.sessions.decide(id, approving(...pending).decisions, { by: 'ada' })
+    },
+    waits: ['approval'],
+    ran: ['pay'],
+    answer: 'pay done',
+  },
+
+  // Temporal's activities mark their runs so, and workers leave them alone.
+  'waiting/external': {
+    agent: (stage) =>
+      stage.agent({ agent: [calling(['pay']), echo] }, { tools: [stage.tool('pay', undefined, guarded)] }),
+    async write(agent, { id: sessionId }) {
+      const { asyncLocalStorage } = await import('@temporalio/activity')
+      const context = { info: {}, cancellationSignal: new AbortController().signal, heartbeat() {} }
+      const opening = { messages: [{ role: 'user', content: [{ type: 'text', text: 'Go' }] }], context: {} }
+      await asyncLocalStorage.run(context, () =>
+        createActivities(agent).runspoolAdvance({ sessionId, runId: 'r', opening }),
+      )
+    },
+    waits: ['approval'],
+    decision: APPROVED,
+    ran: ['pay'],
+    answer: 'pay done',
+  },
+
   'waiting/plan': {
     agent: (stage) =>
       stage.agent(
@@ -550,6 +622,23 @@ export const SESSIONS = {
     },
     status: 'failed',
     answer: 'Go',
+  },
+
+  // A worker gave up on beginning an input. A steer and a replacement are due far in the future.
+  'sent/stalled': {
+    agent: (stage) => stage.agent({}, { name: 'stalled', llm: scripted(allText) }),
+    async write(agent) {
+      await agent.send('Go')
+      for (const whenBusy of ['steer', 'replace']) await agent.send('Later', { whenBusy, at: new Date('2100-01-01') })
+      const { promise, resolve } = deferred()
+      const runOptions = () => Promise.reject(new Error('No database'))
+      const worker = agent.work({ maxAttempts: 1, runOptions, onError: resolve })
+      await promise
+      await worker.stop()
+    },
+    status: 'failed',
+    input: 'Anew',
+    answer: 'Anew',
   },
 
   'loaded/tools-and-skills': {
