@@ -110,3 +110,20 @@ test('in a program, an entry that could match no tool is refused', () => {
     assert.throws(() => new Agent({ subAgents }), { code: 'invalid_argument', message: /disallowedTools\[0\]/ })
   }
 })
+
+test("a disallowed name that no tool has is warned of once, unless it is an alias or not the author's", async () => {
+  const subAgentsDir = tempDir()
+  const head = 'description: d\ntools: Read, !Bsah\ndisallowedTools: Wirte, mcp__git__push, Task\nreadonly: true'
+  writeFileSync(join(subAgentsDir, 'filed.md'), `---\n${head}\n---\nHelp.\n`)
+  const subAgents = [child('coded', { tools: ['*'], disallowedTools: ['write', 'gti_*', 'read_result', 'added'] })]
+  const { llm } = cast({ agent: ['One', 'Two'] })
+  const agent = new Agent({ llm, tools, subAgents, subAgentsDir })
+  await warningsOf(() => {})
+  const told = await warningsOf(async () => {
+    for (const input of ['a', 'b']) await agent.run(input, { sessionId: 's', tools: [anyTool('added')] })
+  })
+  assert.deepEqual(
+    told.map((text) => text.split(', but no tool')[0]),
+    ['The sub-agent "coded" is disallowed "gti_*"', 'The sub-agent "filed" is disallowed "Bsah", "Wirte"'],
+  )
+})

@@ -27,6 +27,12 @@ pub fn check_schema(what: String, schema: String) -> Result<()> {
     Ok(())
 }
 
+/// Whether these entries of `disallowedTools` match one of `tools`, or a built-in tool that can be disallowed.
+#[napi(catch_unwind)]
+pub fn disallows_any(entries: Vec<String>, tools: Vec<String>) -> bool {
+    run::disallows_any(entries, &tools)
+}
+
 /// `json` is the reply and the messages of `gotoReasoning`.
 #[napi(catch_unwind)]
 pub fn check_goto(json: String) -> Result<()> {

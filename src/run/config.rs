@@ -258,3 +258,9 @@ impl Context {
         }
     }
 }
+
+/// `spawn_subagent` and `read_result` are the built-in tools that can be disallowed.
+pub fn disallows_any(entries: Vec<String>, tools: &[String]) -> bool {
+    let profile = Profile { disallowed_tools: Some(entries), ..Profile::default() };
+    tools.iter().map(String::as_str).chain([SPAWN_SUBAGENT, offload::READ_RESULT]).any(|tool| profile.disallows(tool))
+}

@@ -27,7 +27,7 @@ mod tools;
 mod waits;
 pub mod work;
 
-pub use config::{AgentConfig, Tool};
+pub use config::{AgentConfig, Tool, disallows_any};
 pub use context::Commit;
 pub use lifecycle::{check_input, outgoing_steer};
 pub use machine::{Effect, Input, Machine};

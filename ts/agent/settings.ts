@@ -19,7 +19,7 @@ import { callerJson } from '../util/json.js'
 import { isThenable, quiet } from '../util/promises.js'
 import type { AgentOptions } from './options.js'
 import { skillLoader } from './skills.js'
-import { type CompiledSubAgent, SubAgentManager } from './sub-agents.js'
+import { type CompiledSubAgent, SubAgentManager, warnOfIdleRefusals } from './sub-agents.js'
 import { type AsToolOptions, teamOf, toolOf } from './team.js'
 
 const settingsOfAgents = new WeakMap<object, Settings>()
@@ -170,6 +170,7 @@ export class Settings implements AgentConfig {
       const all = [...ofMember, ...children.flatMap((child) => child.tools)]
       const targets = member.#targets().filter((target) => target !== member)
       tools.push(...all)
+      warnOfIdleRefusals(children, all)
       members.push({
         agent: member.#profile(ofMember, modelsOf((given.llm as LLMService | undefined) ?? member.llm), targets, given),
         subAgents: children.map((child) => member.#childProfile(child, modelsOf(child.definition.llm))),

@@ -40,6 +40,8 @@ export interface CompiledSubAgent {
   tools: CompiledTool[]
   patterns: string[]
   output?: Dict
+  /** Each has a name that the author has disallowed, and then the other names that it stands for. */
+  refusals: string[][]
 }
 
 /** An entry such as `Bash(rm *)` or `Write, Edit` would match no tool, and so disallow nothing. */
@@ -63,7 +65,7 @@ const definitionShape = check.shape(
   ['name', 'description', 'systemPrompt'],
 )
 
-function compile(given: SubAgentDefinition, name: string): CompiledSubAgent {
+function compile(given: SubAgentDefinition, name: string, ofFile?: string[][]): CompiledSubAgent {
   definitionShape(given, name)
   const definition = { ...given }
   const { tools = [], output } = definition
@@ -71,7 +73,22 @@ function compile(given: SubAgentDefinition, name: string): CompiledSubAgent {
   if (json && !isStandard(output)) native(() => addon.checkSchema(`${name}.output`, callerJson(json, name)))
   const own = tools.filter((tool) => typeof tool !== 'string')
   const patterns = tools.filter((tool) => typeof tool === 'string')
-  return { definition, tools: compileTools(own, `${name}.tools`), patterns, output: json }
+  const refusals = ofFile ?? (definition.disallowedTools ?? []).map((entry) => [entry])
+  return { definition, tools: compileTools(own, `${name}.tools`), patterns, output: json, refusals }
+}
+
+/** @internal A misspelt name leaves its tool allowed. It is no error, since a file may name the tools of another client. */
+export function warnOfIdleRefusals(children: readonly CompiledSubAgent[], tools: readonly CompiledTool[]): void {
+  for (const { definition, refusals } of children.filter(({ refusals }) => refusals.length > 0)) {
+    const names = tools.map(({ name }) => name)
+    const idle = refusals.filter((entries) => !native(() => addon.disallowsAny(entries, names)))
+    if (idle.length === 0) continue
+    const list = idle.map(([entry]) => JSON.stringify(entry)).join(', ')
+    warnOnce([
+      `The sub-agent ${JSON.stringify(definition.name)} is disallowed ${list}, but no tool has such a name, so nothing ` +
+        'is taken away. Use the names that your tools have.',
+    ])
+  }
 }
 
 /**
@@ -92,9 +109,10 @@ export class SubAgentManager {
   registerFromDirectory(dir: string): this {
     check.filled(dir, 'dir')
     const taken = this.#compiled.map(({ definition }) => definition.name)
-    const { definitions, warnings }: DefinitionFolder = JSON.parse(native(() => addon.loadDefinitions(dir, taken)))
+    const folder: DefinitionFolder = JSON.parse(native(() => addon.loadDefinitions(dir, taken)))
+    const { definitions, refusals, warnings } = folder
     warnOnce(warnings)
-    return this.add(definitions, (at) => `In ${dir}, ${definitions[at]?.name}`)
+    return this.add(definitions, (at) => `In ${dir}, ${definitions[at]?.name}`, refusals)
   }
 
   /** Gives the definitions in the order in which they were registered. */
@@ -108,10 +126,14 @@ export class SubAgentManager {
   }
 
   /** @internal */
-  add(definitions: SubAgentDefinition[], nameOf: (at: number) => string): this {
+  add(
+    definitions: SubAgentDefinition[],
+    nameOf: (at: number) => string,
+    refusals?: DefinitionFolder['refusals'],
+  ): this {
     const all = [...this.#compiled]
     for (const [at, definition] of definitions.entries()) {
-      const compiled = compile(definition, nameOf(at))
+      const compiled = compile(definition, nameOf(at), refusals?.[definition.name])
       if (all.some((other) => other.definition.name === definition.name)) {
         throw check.invalid(`There are two sub-agents named ${JSON.stringify(definition.name)}. Rename one.`)
       }

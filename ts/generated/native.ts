@@ -30,6 +30,8 @@ export declare class NativeEvaluator {
 
 export declare class NativeFollower {
   private brand
+  /** Delivers a `SkippedLog` to `target`, or null if the follower stays where it is. */
+  skipForInput(target: number, messageId: string, requestId: string): void
   /** Delivers the next `TrajectoryPage` to `target`, once there is one. Unless it `waits`, the page may be empty. */
   next(target: number, waits: boolean): void
   close(): void
@@ -120,6 +122,9 @@ export declare function checkSchema(what: string, schema: string): void
 export declare function classifyFailure(json: string): string
 
 export declare function digestRun(store: NativeStore, target: number, sessionId: string, runId: string, upto: number): void
+
+/** Whether these entries of `disallowedTools` match one of `tools`, or a built-in tool that can be disallowed. */
+export declare function disallowsAny(entries: Array<string>, tools: Array<string>): boolean
 
 export declare function fileName(id: string): string
 

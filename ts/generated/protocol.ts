@@ -213,7 +213,11 @@ output?: { [key in string]: JsonValue }, };
 /**
  * The sub-agents of a folder, in order of name, and what its author should know.
  */
-export type DefinitionFolder = { definitions: Array<DefinitionFile>, warnings: Array<string>, };
+export type DefinitionFolder = { definitions: Array<DefinitionFile>,
+/**
+ * By sub-agent, each tool that its file refuses by name, with the other names that this may have here.
+ */
+refusals: { [key in string]: Array<Array<string>> }, warnings: Array<string>, };
 
 /**
  * One item of the outbox.
@@ -905,6 +909,11 @@ mainFile: string, };
  * The skills of some folders, in order of name, and what their user should know.
  */
 export type SkillCatalog = { skills: Array<Skill>, warnings: Array<string>, };
+
+/**
+ * What lies before the place at which a follower begins.
+ */
+export type SkippedLog = { seq: number, messages: number, };
 
 /**
  * A mirror's first update may leave out so many of the oldest messages, but for the system messages among them.

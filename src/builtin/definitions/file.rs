@@ -64,6 +64,7 @@ pub struct Loaded {
     pub definition: DefinitionFile,
     /// In other clients, a file with no `tools` line gets every tool, so its author may expect that here.
     pub lacks_tools: bool,
+    pub refusals: Vec<Vec<String>>,
 }
 
 pub fn is_agent_md(path: &Path) -> bool {
@@ -129,7 +130,7 @@ pub fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Option<Loaded>> {
         strategy,
         output: output.transpose()?,
     };
-    Ok(Some(Loaded { definition, lacks_tools }))
+    Ok(Some(Loaded { definition, lacks_tools, refusals: access.refusals }))
 }
 
 /// Applies `tools`, then every key that takes something away.
@@ -143,7 +144,7 @@ fn restrictions_of(fields: &Fields, source: &Source, warnings: &mut Vec<String>)
     restrictions.access.grant(&fields.tools).ok_or_else(|| not_names("tools"))?;
     report(&mut restrictions, "tools");
     for name in names_in(&fields.disallowed_tools).ok_or_else(|| not_names("disallowedTools"))? {
-        restrictions.access.disallow(&name);
+        restrictions.access.refuse(&name);
     }
     report(&mut restrictions, "disallowedTools");
     for other in &source.others {

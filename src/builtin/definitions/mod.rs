@@ -10,7 +10,7 @@ use super::disk;
 use crate::protocol::{ErrorCode, Result, limits};
 use serde::Serialize;
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     path::{Path, PathBuf},
 };
 use ts_rs::TS;
@@ -22,6 +22,8 @@ const DOCUMENTS: [&str; 6] = ["README", "CHANGELOG", "CONTRIBUTING", "LICENSE", 
 #[derive(Debug, Default, Serialize, TS)]
 pub struct DefinitionFolder {
     pub definitions: Vec<DefinitionFile>,
+    /// By sub-agent, each tool that its file refuses by name, with the other names that this may have here.
+    pub refusals: BTreeMap<String, Vec<Vec<String>>>,
     pub warnings: Vec<String>,
 }
 
@@ -92,7 +94,8 @@ impl Walk<'_> {
     }
 
     fn load(&mut self, path: &Path, depth: usize) -> Result<()> {
-        let Some(file::Loaded { definition, lacks_tools }) = file::read(path, &mut self.folder.warnings)? else {
+        let Some(file::Loaded { definition, lacks_tools, refusals }) = file::read(path, &mut self.folder.warnings)?
+        else {
             return Ok(());
         };
         let name = &definition.name;
@@ -104,6 +107,7 @@ impl Walk<'_> {
         }
         self.files_by_name.insert(name.clone(), path.to_owned());
         self.without_tools.extend(lacks_tools.then(|| format!("{name:?}")));
+        self.folder.refusals.insert(name.clone(), refusals);
         self.folder.definitions.push(definition);
         Ok(())
     }

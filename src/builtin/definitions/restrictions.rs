@@ -81,7 +81,7 @@ impl Restrictions {
                 self.warn(format!("`{key}` only narrows what `tools` grants. List the sub-agent's tools in `tools`."));
             }
             _ if denies(&name) => match names() {
-                Some(names) => names.iter().for_each(|name| self.access.disallow(name)),
+                Some(names) => names.iter().for_each(|name| self.access.refuse(name)),
                 None => self.withhold("*", &format!("`{key}` is not a list of names")),
             },
             "agents" | "subagents" if names().is_none_or(|names| names != ["*"]) => {

@@ -9,6 +9,8 @@ use std::collections::HashSet;
 pub struct ToolAccess {
     pub tools: Vec<String>,
     pub disallowed: Vec<String>,
+    /// Each has a name that the file refuses, as written, and then what that is called here.
+    pub refusals: Vec<Vec<String>>,
     /// Each warning says where a rule was applied more strictly than it was written, or not at all.
     pub warnings: Vec<String>,
 }
@@ -22,7 +24,7 @@ impl ToolAccess {
                     true => self.tools.push(name.clone()),
                     // Nothing is granted unless it is named, so there is nothing for this to turn off.
                     false if name == "*" => {}
-                    false => self.disallow(name),
+                    false => self.refuse(name),
                 }
             }
             return Some(());
@@ -32,7 +34,7 @@ impl ToolAccess {
             if name == "except" {
                 is_exception = true;
             } else if let Some(name) = name.strip_prefix(['!', '-']).or(is_exception.then_some(&name)) {
-                self.disallow(name);
+                self.refuse(name);
             } else {
                 if name.contains('(') {
                     self.warnings.push(format!(
@@ -45,6 +47,13 @@ impl ToolAccess {
             }
         }
         Some(())
+    }
+
+    /// Disallows a tool that the file's author has named, and may have misspelt.
+    pub fn refuse(&mut self, entry: &str) {
+        let before = self.disallowed.len();
+        self.disallow(entry);
+        self.refusals.push(self.disallowed[before..].to_vec());
     }
 
     /// Takes a tool away, both under the name that another client gives it and under the one that it has here.
