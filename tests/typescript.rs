@@ -55,6 +55,7 @@ fn protocol() -> String {
     all.visit::<runspool::run::Obstacle>();
     all.visit::<runspool::driver::Batch>();
     all.visit::<runspool::driver::Inspection>();
+    all.visit::<runspool::driver::SkippedLog>();
     all.visit::<runspool::driver::StoredDecision>();
     all.visit::<runspool::driver::QueuedInput>();
     all.visit::<runspool::driver::Receipt>();

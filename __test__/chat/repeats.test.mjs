@@ -7,12 +7,13 @@ import { chatHandler } from 'runspool/ai-sdk'
 import { scripted } from 'runspool/testing'
 import { lastText, textOf } from '../support/cast.mjs'
 import { anyTool } from '../support/index.mjs'
+import { MapStore } from '../support/map-store.mjs'
 import { until } from '../support/processes.mjs'
 
 const user = (id, text = id) => ({ id, role: 'user', content: text, parts: [{ type: 'text', text }] })
 
 /** The model calls the tool that a message names, and otherwise repeats the message. */
-function serve(t, handler, options) {
+function serve(t, handler, options, agentOptions) {
   const tools = [
     anyTool('pay', undefined, { requireApproval: true }),
     anyTool('ask', () => toolResult({ content: 'asked', ask: { kind: 'colour' } })),
@@ -23,7 +24,7 @@ function serve(t, handler, options) {
     heard.push(text)
     return tools.some(({ name }) => name === text) ? { toolCalls: [{ name: text }] } : `Re-${text}`
   })
-  const agent = new Agent({ llm, tools })
+  const agent = new Agent({ llm, tools, ...agentOptions })
   t.after(() => agent.close())
   const respond = handler(agent, { authorize: () => 'chat', ...options })
   const post = async (message, more) => {
@@ -87,4 +88,31 @@ test('a queued message that onInput has rejected can be edited', async (t) => {
   await stop()
   await until(async () => (await agent.sessions.queued('chat')).length === 0)
   assert.match(await post(user('m', 'Kind'), { messageId: 'm' }), /Re-Kind/)
+})
+
+for (const handler of [chatHandler, agUiHandler]) {
+  test(`${handler.name}: onInput sees a regenerate as it stored the message, and may refuse it`, async (t) => {
+    const seen = []
+    function onInput(event) {
+      const [message] = event.getMessages()
+      if (seen.push(textOf(message)) > 2) return event.reject('Enough for today')
+      if (message.metadata?.isStamped) return
+      event.setMessages([{ ...message, content: `Ada: ${textOf(message)}`, metadata: { isStamped: true } }])
+    }
+    const { heard, post } = serve(t, handler, {}, { hooks: { onInput } })
+    await post(user('a'))
+    const again = handler === chatHandler ? user('a') : user('a', 'Ada: a')
+    await post(again, REGENERATE)
+    assert.match(await post(again, REGENERATE), /not accepted/)
+    assert.deepEqual(seen, ['a', 'Ada: a', 'Ada: a'])
+    assert.deepEqual(heard, ['Ada: a', 'Ada: a'])
+  })
+}
+
+test('a store with only some of the methods of an inbox is served as one with none', async (t) => {
+  const store = Object.assign(new MapStore(), { addToInbox: () => assert.fail('It has no inbox.') })
+  const { post, stored } = serve(t, chatHandler, {}, { store })
+  await post(user('a'))
+  await post(user('b'))
+  assert.deepEqual(await stored(), ['a', 'Re-a', 'b', 'Re-b'])
 })

@@ -1,9 +1,10 @@
 //! Reads a session's trajectory as it grows.
 
 use super::heavy::parse_records;
+use super::loading::Reach;
 use super::sessions::Sessions;
-use crate::log::Reader;
-use crate::protocol::{Result, SessionStatus, TrajectoryItem, limits};
+use crate::log::{Reader, Session};
+use crate::protocol::{ROOT, Result, SessionStatus, TrajectoryItem, limits};
 use serde::Serialize;
 use std::sync::Arc;
 use ts_rs::TS;
@@ -13,6 +14,13 @@ pub struct TrajectoryPage {
     pub items: Vec<TrajectoryItem>,
     /// A run was at work when this was read, so more may come.
     pub more: bool,
+}
+
+/// What lies before the place at which a follower begins.
+#[derive(Debug, Serialize, TS)]
+pub struct SkippedLog {
+    pub seq: u64,
+    pub messages: usize,
 }
 
 pub struct Follower {
@@ -26,11 +34,38 @@ impl Follower {
         Self { sessions, reader: Some(Reader::new(session_id, after)) }
     }
 
+    /// Moves to the end of the log, which the cache or a snapshot has, if nothing before it bears on a new input: the
+    /// latest run is over, and the session has neither of the input's ids. A summarised message is known by its request.
+    pub async fn skip_for_input(&mut self, message_id: &str, request_id: &str) -> Result<Option<SkippedLog>> {
+        let Some(id) = self.reader.as_ref().map(|reader| reader.session.id.clone()) else { return Ok(None) };
+        let Some(loaded) = self.sessions.find(&id, Reach::Recent).await? else { return Ok(None) };
+        let session = &loaded.folded.session;
+        let messages = &session[ROOT].messages;
+        let is_over = !session.has_work_left() && !session.is_given_up() && session.waits.open.is_empty();
+        let is_known = session.request_ids.contains_key(request_id)
+            || session.lacks_request(request_id)
+            || messages.iter().any(|message| message.id.as_deref() == Some(message_id));
+        if !is_over || is_known {
+            return Ok(None);
+        }
+        self.reader = Some(Reader::without_requests(session.clone(), session.seq));
+        Ok(Some(SkippedLog { seq: session.seq, messages: messages.len() }))
+    }
+
     /// Reads the events that were stored since the last call.
     pub async fn read(&mut self) -> Result<TrajectoryPage> {
         let Some(mut reader) = self.reader.take() else { return Ok(TrajectoryPage::default()) };
-        let stored = self.sessions.read_existing(&reader.session.id, reader.session.seq).await?;
-        let (items, reader) = parse_records(stored.records, move |records| Ok((reader.read(records)?, reader))).await?;
+        let (id, seq, is_abridged) = (reader.session.id.clone(), reader.session.seq, reader.session.is_abridged());
+        let stored = self.sessions.read_existing(&id, seq).await?;
+        let (items, reader) =
+            match parse_records(stored.records, move |records| Ok((reader.read(records)?, reader))).await {
+                // A rewind may reach further back than the reader does.
+                Err(_) if is_abridged => {
+                    self.reader = Some(Reader::without_requests(Session::new(id), seq));
+                    return Box::pin(self.read()).await;
+                }
+                read => read?,
+            };
         self.reader = Some(reader);
         Ok(TrajectoryPage { items, more: stored.info.status == SessionStatus::Running })
     }

@@ -2,6 +2,7 @@
 
 use super::heavy::parse_records;
 use super::inbox::FIRST_ITEMS;
+use super::loading::{Loaded, Reach};
 use super::sessions::Sessions;
 use crate::log::Reader;
 use crate::protocol::*;
@@ -39,6 +40,14 @@ impl Sessions {
         let peeked = self.peek(&id).await?.ok_or_else(|| session_not_found(&id))?;
         if peeked.seq == after {
             return Ok(Inspection { info: peeked.info, seq: after, items: Vec::new(), pending: None });
+        }
+        if peeked.seq < after {
+            let Loaded { folded, stored } = self.load(&id, Reach::Recent).await?;
+            let session = &folded.session;
+            if session.seq <= after {
+                let info = SessionInfo { stopped_by: session.stopped_by(), ..stored.info };
+                return Ok(Inspection { info, seq: session.seq, items: Vec::new(), pending: Some(session.pending()) });
+            }
         }
         let stored = self.read_existing(&id, 0).await?;
         parse_records(stored.records, move |records| {

@@ -26,7 +26,7 @@ mod trace;
 mod watch;
 mod worker;
 
-pub use follow::{Follower, TrajectoryPage};
+pub use follow::{Follower, SkippedLog, TrajectoryPage};
 pub use handle::{OutputBatch, RunConfig, RunHandle, Runner, Sink};
 pub use heavy::{by_size, large_json};
 pub use inbox::{QueuedInput, Receipt};

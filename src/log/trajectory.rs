@@ -143,11 +143,24 @@ pub struct Reader {
     mirrors: HashMap<ConversationId, Mirror>,
     /// Whoever reads has had the items up to `after`, so their messages are not sent again.
     has_earlier: bool,
+    /// Whoever reads has no use for the messages of requests, so no mirror is kept.
+    skips_requests: bool,
 }
 
 impl Reader {
     pub fn new(session_id: String, after: u64) -> Self {
-        Self { session: Session::new(session_id), after, mirrors: HashMap::new(), has_earlier: false }
+        Self {
+            session: Session::new(session_id),
+            after,
+            mirrors: HashMap::new(),
+            has_earlier: false,
+            skips_requests: false,
+        }
+    }
+
+    /// Goes on from `session`, which may be abridged, and gives the items past `after` without what their requests hold.
+    pub fn without_requests(session: Session, after: u64) -> Self {
+        Self { session, skips_requests: true, ..Self::new(String::new(), after) }
     }
 
     /// Gives the items that a reader from the start would give past `after`.
@@ -166,7 +179,7 @@ impl Reader {
             if let (Entry::Rewound { upto, .. }, Some(mirror)) = (&record.entry, self.mirrors.get_mut(&conv)) {
                 mirror.messages = mirror.messages.min(*upto);
             }
-            let is_mirrored = is_request && (wanted || self.has_earlier);
+            let is_mirrored = is_request && !self.skips_requests && (wanted || self.has_earlier);
             let update =
                 is_mirrored.then(|| self.mirrors.entry(conv).or_default().update(&self.session[conv])).flatten();
             let Some(event) = wanted.then(|| event_of(&self.session, &record)).flatten() else { continue };

@@ -124,6 +124,14 @@ pub struct NativeFollower {
 
 #[napi]
 impl NativeFollower {
+    /// Delivers a `SkippedLog` to `target`, or null if the follower stays where it is.
+    #[napi(catch_unwind)]
+    pub fn skip_for_input(&self, target: u32, message_id: String, request_id: String) -> Result<()> {
+        let follower = self.inner.clone();
+        let skip = async move { Ok(to_json(&follower.lock().await.skip_for_input(&message_id, &request_id).await?)) };
+        self.host.spawn_job(target, skip).map(drop)
+    }
+
     /// Delivers the next `TrajectoryPage` to `target`, once there is one. Unless it `waits`, the page may be empty.
     #[napi(catch_unwind)]
     pub fn next(&mut self, target: u32, waits: bool) -> Result<()> {

@@ -173,6 +173,11 @@ export function lacking(store: SessionStore): string[] {
   return OPTIONAL_STORE_METHODS.filter((method) => typeof store[method] !== 'function')
 }
 
+/** @internal A store with only some of the optional methods counts as one of the first release, as it does in the core. */
+export function hasInbox(store: SessionStore): boolean {
+  return lacking(store).length === 0
+}
+
 /** @internal Checks what a method of one of this package's stores is given. */
 export function checkStoreCall(method: keyof typeof PARAMETERS, ...args: unknown[]): void {
   for (const [at, [name, test]] of Object.entries(PARAMETERS[method]).entries()) test(args[at], name)

@@ -1,5 +1,5 @@
 import type { TrajectoryEvent } from '../contracts/trajectory.js'
-import type { TrajectoryPage } from '../generated/protocol.js'
+import type { SkippedLog, TrajectoryPage } from '../generated/protocol.js'
 import type { AgentCore } from '../runtime/agent/core.js'
 import { Mirrors } from '../runtime/agent/mirror.js'
 import { job } from '../runtime/native/dispatcher.js'
@@ -23,6 +23,14 @@ export class LogReader {
   constructor(core: AgentCore, sessionId: string, after: number) {
     this.#core = core
     this.#follower = core.native.follow(sessionId, after)
+  }
+
+  /**
+   * Moves to the end of the log, if nothing before that bears on a new input with these ids, and else gives null. The
+   * requests in the later events are then empty.
+   */
+  skipForInput(messageId: string, requestId: string): Promise<SkippedLog | null> {
+    return job((target) => this.#follower.skipForInput(target, messageId, requestId), this.#core)
   }
 
   /** Gives what has been stored since the last page, which may be nothing. */

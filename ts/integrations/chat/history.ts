@@ -1,7 +1,7 @@
 // A history is a session's trajectory, folded into turns. Streams and reloads are both made from it, so they agree.
 import { withCitations } from '../../contracts/server-work.js'
 import { WAIT_KINDS } from '../../contracts/session-store.js'
-import type { Interaction, TrajectoryEventKind, WaitKind } from '../../generated/protocol.js'
+import type { Interaction, SkippedLog, TrajectoryEventKind, WaitKind } from '../../generated/protocol.js'
 import type { ContentBlock, Message, PendingAttachment, PendingCitation, TrajectoryEvent } from '../../index.js'
 import { AgentError } from '../../util/errors.js'
 import {
@@ -16,6 +16,11 @@ import {
 } from './turn.js'
 
 type EventOf<T> = Extract<TrajectoryEvent, { type: T }>
+
+/** Says whether the id may be one that a history or a queue gave to a message that has none. */
+export function isMadeUp(id: string): boolean {
+  return /^(user-\d+$|queued-)/.test(id)
+}
 
 export class History {
   readonly turns: Turn[] = []
@@ -34,6 +39,13 @@ export class History {
 
   get last(): Turn | undefined {
     return this.turns.at(-1)
+  }
+
+  /** Begins after runs that are over, and so has none of their turns, calls and waits. */
+  beginAfter({ seq, messages }: SkippedLog): void {
+    this.seq = seq
+    this.activeSince = seq
+    this.#messages = messages
   }
 
   /** Finds a user's message by the id that clients know. */

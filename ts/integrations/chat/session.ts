@@ -37,12 +37,17 @@ export class ChatSession {
     this.view = new View(agent, sessionId)
   }
 
+  /** Tells the view that the request will only say this message, so that it costs the same late in a chat as early. */
+  expect(message: Message & { id: string }): Promise<void> {
+    return this.view.skipForInput(message.id, this.#requestIdOf([message]))
+  }
+
   /** Starts a run with these messages, or queues them if the session is taken. A repeat of them adds nothing. */
   async say(messages: Message[]): Promise<void> {
     const { agent, sessionId, view } = this
     // The queue stands still behind a run that workers have given up, and whoever writes again has given it up too.
     if (view.history.last?.error?.code === 'too_many_attempts') await this.stop()
-    const options = { ...this.options, requestId: this.options.requestId ?? requestIdOf(messages), sessionId }
+    const options = { ...this.options, requestId: this.#requestIdOf(messages), sessionId }
     try {
       const mustQueue = view.hasInbox && (this.run !== undefined || view.queue.length > 0)
       if (!mustQueue) return await this.#begin(agent.stream(messages, { ...options, onInterrupt: 'return' }))
@@ -177,10 +182,10 @@ export class ChatSession {
     this.#work = work
     return done
   }
-}
 
-/** An edit keeps its id and is no repeat, so the content counts too. */
-function requestIdOf(messages: Message[]): string {
-  const said = messages.map(({ id, content }) => [id, content])
-  return createHash('sha256').update(JSON.stringify(said)).digest('base64url')
+  /** An edit keeps its id and is no repeat, so the content counts too. */
+  #requestIdOf(messages: Message[]): string {
+    const said = messages.map(({ id, content }) => [id, content])
+    return this.options.requestId ?? createHash('sha256').update(JSON.stringify(said)).digest('base64url')
+  }
 }

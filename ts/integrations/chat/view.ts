@@ -1,9 +1,10 @@
 // A view is one request's copy of its session: the history, the status and the messages that wait their turn.
+import { hasInbox } from '../../contracts/session-store.js'
 import type { QueuedInput } from '../../generated/protocol.js'
 import type { Agent, SessionInfo, TrajectoryEvent, Wait } from '../../index.js'
 import { type LogPage, type LogReader, READ_LOG } from '../../sessions/log-reader.js'
 import { hasCode } from './failure.js'
-import { History } from './history.js'
+import { History, isMadeUp } from './history.js'
 import type { Turn, TurnStatus, UserItem } from './turn.js'
 
 /** A request stays for a retry or a timer that is this near. */
@@ -29,9 +30,8 @@ export class View {
     this.#reader = agent.sessions[READ_LOG](sessionId)
   }
 
-  /** A store that was written for the first release has none. */
   get hasInbox(): boolean {
-    return this.agent.getStore().addToInbox !== undefined
+    return hasInbox(this.agent.getStore())
   }
 
   /** These inputs are due and have not begun. */
@@ -83,6 +83,12 @@ export class View {
     // A run that a deploy has set down goes on as soon as a client is back.
     if (turn === this.history.last && turn.end === 'stopped' && this.info?.stoppedBy === 'shutdown') return 'running'
     return turn.end ?? (this.isAtRest && this.info?.status === 'waiting_for_user' ? 'waiting' : 'running')
+  }
+
+  /** Leaves the earlier turns unread if a new message has no use for them. This must come before any read. */
+  async skipForInput(messageId: string, requestId: string): Promise<void> {
+    const skipped = isMadeUp(messageId) ? null : await this.#reader.skipForInput(messageId, requestId)
+    if (skipped) this.history.beginAfter(skipped)
   }
 
   /** Reads all that is stored now. The log is read last too, so that an input which leaves the queue meanwhile is found there. */

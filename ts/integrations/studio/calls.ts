@@ -1,7 +1,7 @@
 // This module answers the page's calls. Each is held to the viewer's prefix, and a change to their right to make one.
 import type { Agent } from '../../agent/agent.js'
 import { textOf } from '../../contracts/messages.js'
-import { lacking, sessionStatus } from '../../contracts/session-store.js'
+import { hasInbox, sessionStatus } from '../../contracts/session-store.js'
 import type { QueuedInput, StoredDecision, Wait } from '../../generated/protocol.js'
 import { Inspector } from '../../sessions/inspector.js'
 import * as check from '../../util/check.js'
@@ -68,9 +68,9 @@ function briefOf({ runId, dueAt, messages }: QueuedInput): Queued {
 function routesOf(agent: Agent): Routes {
   const { sessions } = agent
   const inspector = new Inspector(agent.getStore())
-  const hasInbox = lacking(agent.getStore()).length === 0
-  const decidedIn = async (id: string): Promise<StoredDecision[]> => (hasInbox ? inspector.decided(id) : [])
-  const queuedIn = async (id: string): Promise<Queued[]> => (hasInbox ? (await sessions.queued(id)).map(briefOf) : [])
+  const hasQueue = hasInbox(agent.getStore())
+  const decidedIn = async (id: string): Promise<StoredDecision[]> => (hasQueue ? inspector.decided(id) : [])
+  const queuedIn = async (id: string): Promise<Queued[]> => (hasQueue ? (await sessions.queued(id)).map(briefOf) : [])
   const withDecision = async (wait: Wait): Promise<OpenWait> => {
     return { ...wait, decided: (await decidedIn(wait.sessionId)).find(({ waitId }) => waitId === wait.id) }
   }
@@ -82,13 +82,13 @@ function routesOf(agent: Agent): Routes {
       args: shape({ ...LISTING, status: sessionStatus, updatedAfter: count, updatedBefore: count }),
       answer({ updatedAfter: from, updatedBefore: to, ...filters }) {
         const times = { updatedAfter: dateOf(from), updatedBefore: dateOf(to) }
-        return sessions.list({ ...filters, ...times, order: hasInbox ? 'recent' : 'id', limit: PAGE_SIZE })
+        return sessions.list({ ...filters, ...times, order: hasQueue ? 'recent' : 'id', limit: PAGE_SIZE })
       },
     },
     stats: {
       args: all({ ids }),
       async answer({ ids }) {
-        // Each sum reads a whole log, so they go one at a time and leave the store to the runs.
+        // A sum may read a whole log, so they go one at a time and leave the store to the runs.
         const stats = []
         for (const id of ids) stats.push(await sessions.stats(id).catch(() => null))
         return stats

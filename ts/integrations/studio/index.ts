@@ -1,5 +1,5 @@
 import type { Maybe } from '../../contracts/messages.js'
-import { lacking } from '../../contracts/session-store.js'
+import { hasInbox } from '../../contracts/session-store.js'
 import { Agent, type ErrorCode } from '../../index.js'
 import * as check from '../../util/check.js'
 import { AgentError } from '../../util/errors.js'
@@ -50,7 +50,7 @@ export function studioHandler(agent: Agent, options: StudioOptions): (request: R
   check.instanceOf(Agent)(agent, 'agent')
   check.shape({ authorize: check.func }, ['authorize'])(options, 'options')
   const answer = answererOf(agent)
-  const isBasicStore = lacking(agent.getStore()).length > 0
+  const isBasicStore = !hasInbox(agent.getStore())
 
   const respond = handlerOf(async (request) => {
     const granted = await options.authorize(request)

@@ -27,6 +27,8 @@ export class Exchange {
   /** Does what the request asks for, whether or not the answer is ever read. Gives false if there is nothing to stream. */
   async begin(): Promise<boolean> {
     try {
+      const { said, isEdit, isRegenerate } = this.posted ?? {}
+      if (said && !isEdit && !isRegenerate) await this.session.expect(said)
       await this.session.view.refresh()
       if (!this.posted) return await this.#reconnect()
       await this.#post(this.posted)
