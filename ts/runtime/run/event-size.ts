@@ -1,18 +1,40 @@
 // Measures an event for the cap on what a stream's reader may leave unread.
 import { types } from 'node:util'
 import type { AgentEvent } from '../../contracts/events.js'
+import type { Dict } from '../../contracts/messages.js'
 
 /** Any value takes about as much memory as this many characters, whatever it holds. */
 const CHARS_PER_VALUE = 8
 
 /** Gives about how many characters an event keeps in memory. It stops counting once that is over `most`. */
 export function sizeOf(event: AgentEvent, most: number): number {
-  if (event.type === 'agent.subagent') return sizeOf(event.event, most)
   if ('data' in event && typeof event.data === 'string') return event.data.length
-  // The rest of a response repeats its message.
-  if (event.type === 'agent.message') return measure(event.response.message, most)
-  // All the events of a run share one metadata object.
-  return measure({ ...event, metadata: undefined }, most)
+  switch (event.type) {
+    case 'agent.subagent':
+      return sizeOf(event.event, most)
+    case 'agent.start':
+    case 'agent.persist':
+      return CHARS_PER_VALUE
+    case 'agent.tool_result':
+      return event.result.length
+    case 'agent.tool_call':
+      return measureJson(event.args)
+    case 'agent.message':
+      // The rest of a response repeats its message.
+      return measureJson(event.response.message)
+    default:
+      // All the events of a run share one metadata object.
+      return measure({ ...event, metadata: undefined }, most)
+  }
+}
+
+/** Measures a value that has just come from the core, and so holds neither a cycle nor code. */
+function measureJson(value: unknown): number {
+  if (typeof value === 'string') return CHARS_PER_VALUE + value.length
+  let size = CHARS_PER_VALUE
+  if (Array.isArray(value)) for (const item of value) size += measureJson(item)
+  else if (typeof value === 'object') for (const key in value) size += key.length + measureJson((value as Dict)[key])
+  return size
 }
 
 /** A tool's progress may be any value, so this follows no cycle and runs none of the value's own code. */
