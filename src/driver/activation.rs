@@ -85,7 +85,7 @@ impl Driver {
     async fn work(&mut self, mut start: Start, held: Option<Held>, config: &RunConfig) -> Result<Outcome> {
         let Held { lease, session, inbox } = match held {
             Some(held) => held,
-            None => match opening::open(&self.sessions, &mut start, &mut self.inputs).await? {
+            None => match Box::pin(opening::open(&self.sessions, &mut start, &mut self.inputs)).await? {
                 Opened::Held(held) => *held,
                 Opened::Watched(outcome) => return Ok(*outcome),
             },
@@ -113,19 +113,21 @@ impl Driver {
             }
             Err(error) => {
                 if error.code == ErrorCode::Superseded {
-                    self.give_try_back().await;
+                    Box::pin(self.give_try_back()).await;
                 }
                 machine.outcome(Conclusion::Failed { error })
             }
         })
     }
 
+    /// Each token takes a turn of this loop, and each turn copies the futures that it awaits. So the large ones that
+    /// are seldom needed are boxed.
     async fn drive(&mut self, machine: &mut Machine) -> Result<Outcome> {
         loop {
             if let Some(commit) = machine.poll_commit() {
                 self.store(machine, commit).await?;
             }
-            let input = match self.perform_effects(machine) {
+            let input = match self.perform(machine.poll_effects()) {
                 Next::Continue => {
                     self.flush().await;
                     self.next_input(machine).await
@@ -133,7 +135,7 @@ impl Driver {
                 Next::Park { timed } => {
                     let bookmark = self.lease.as_ref().map(LeaseGuard::bookmark).unwrap_or_default();
                     self.release(HostEvent::Parked { timed, commands: self.commands_taken }).await;
-                    let woken = parking::wait(&self.sessions, machine, &bookmark, &mut self.inputs).await?;
+                    let woken = Box::pin(parking::wait(&self.sessions, machine, &bookmark, &mut self.inputs)).await?;
                     let Some((lease, input)) = woken else { return Ok(machine.outcome(Conclusion::Interrupted)) };
                     self.lease = Some(lease);
                     self.read_inbox(machine).await;
@@ -144,6 +146,7 @@ impl Driver {
             self.read_inbox_before_timeout(machine).await;
             self.handle(machine, input).await?;
             for _ in 1..MAX_INPUTS_PER_COMMIT {
+                self.perform(machine.poll_early_effects());
                 let Some(input) = (!machine.is_at_rest()).then(|| self.inputs.try_next()).flatten() else { break };
                 self.handle(machine, input).await?;
             }
@@ -164,7 +167,8 @@ impl Driver {
 
     async fn next_input(&mut self, machine: &mut Machine) -> DriverInput {
         if let Some((op, read)) = self.reads.pop_front() {
-            return Input::ResultRead(op, self.sessions.read_result(&machine.session().id, read).await).into();
+            let result = Box::pin(self.sessions.read_result(&machine.session().id, read)).await;
+            return Input::ResultRead(op, result).into();
         }
         if self.inbox_at.is_some_and(|at| at <= now()) {
             self.read_inbox(machine).await;
@@ -175,7 +179,7 @@ impl Driver {
 
     /// A failure ends no run, since the items stay in the store.
     async fn read_inbox(&mut self, machine: &mut Machine) {
-        let inbox = self.sessions.read_inbox_if(Some(true), &machine.session().id, FIRST_ITEMS).await;
+        let inbox = Box::pin(self.sessions.read_inbox_if(Some(true), &machine.session().id, FIRST_ITEMS)).await;
         if inbox.and_then(|inbox| self.show_inbox(machine, &inbox)).is_err() {
             self.inbox_at = Some(now() + INBOX_RETRY_MS);
         }
@@ -198,7 +202,7 @@ impl Driver {
     async fn settle_turn(&self, machine: &Machine, outcome: Outcome) -> Outcome {
         let (Some(turn), Some(lease), false) = (&self.turn, &self.lease, self.has_scheduled) else { return outcome };
         let error = if let Conclusion::Failed { error } = &outcome.conclusion { Some(error) } else { None };
-        match turn.settle_unused(lease, machine.session(), error).await {
+        match Box::pin(turn.settle_unused(lease, machine.session(), error)).await {
             Some(error) => Outcome::failed(error),
             None => Outcome { retry_at: error.map(|_| now() + turn.attempt.pause()), ..outcome },
         }
@@ -250,31 +254,31 @@ impl Driver {
     ) -> Result<()> {
         let may_be_asked = || config.is_some_and(|config| config.setup.has_steering_hook());
         if machine.session().is_abridged() && (may_be_asked() || machine.lacks_waits(decisions)) {
-            if let Some(commit) = machine.poll_commit() {
-                self.store(machine, commit).await?;
-            }
-            let lost = || superseded(&machine.session().id);
-            let (whole, _) = self.sessions.load_held(self.lease.as_ref().ok_or_else(lost)?, Reach::Whole).await?;
-            if whole.seq != machine.session().seq {
-                return Err(lost());
-            }
-            machine.set_whole_session(whole);
-            *lock(&self.older) = machine.session()[ROOT].messages.older();
+            Box::pin(self.read_whole(machine)).await?;
         }
         Ok(())
     }
 
-    fn perform_effects(&mut self, machine: &mut Machine) -> Next {
+    async fn read_whole(&mut self, machine: &mut Machine) -> Result<()> {
+        if let Some(commit) = machine.poll_commit() {
+            self.store(machine, commit).await?;
+        }
+        let lost = || superseded(&machine.session().id);
+        let (whole, _) = self.sessions.load_held(self.lease.as_ref().ok_or_else(lost)?, Reach::Whole).await?;
+        if whole.seq != machine.session().seq {
+            return Err(lost());
+        }
+        machine.set_whole_session(whole);
+        *lock(&self.older) = machine.session()[ROOT].messages.older();
+        Ok(())
+    }
+
+    fn perform(&mut self, effects: impl Iterator<Item = Effect>) -> Next {
         let mut next = Next::Continue;
-        let older = machine.session()[ROOT].messages.older();
-        for effect in machine.poll_effects() {
+        for effect in effects {
             match effect {
-                Effect::Emit(conv, event) => {
-                    if matches!(&event, HostEvent::Mirror(update) if update.skipped.is_some()) {
-                        lock(&self.older).clone_from(&older);
-                    }
-                    self.emit(conv, event);
-                }
+                Effect::Emit(conv, event) => self.emit(conv, event),
+                Effect::KeepOlder(messages) => *lock(&self.older) = Some(messages),
                 Effect::Show(conv, deltas) => {
                     self.output.events.extend(deltas.into_iter().map(|delta| (conv, HostEvent::Delta(delta))));
                 }

@@ -7,7 +7,7 @@ use crate::protocol::{Delta, Handle, ModelRequest, OpId};
 use crate::provider::{DeltaSink, Endpoint, Http};
 use crate::run::Input;
 use std::collections::HashMap;
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 
@@ -51,7 +51,8 @@ impl ModelCalls {
         let attempt = async move {
             let call = async {
                 let endpoint = endpoint.ok_or_else(internal_error)?;
-                endpoint.throttle.run(max_wait, endpoint.call(&http, &request, api_key.as_deref(), &mut deltas)).await
+                let call = pin!(endpoint.call(&http, &request, api_key.as_deref(), &mut deltas));
+                endpoint.throttle.run(max_wait, call).await
             };
             let result = catch_panic(call).await;
             drop(deltas.driver.send(Input::ModelEnded(op, result).into()));

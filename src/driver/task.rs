@@ -19,9 +19,10 @@ pub fn internal_error() -> Error {
         .error("runspool hit a bug of its own, shown on stderr. What was stored is safe. Please report it.")
 }
 
-/// Turns a panic into an error, so that it fails one run or job and nothing else.
-pub async fn catch_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(internal_error()))
+/// Turns a panic into an error, so that it fails one run or job and nothing else. As an `async fn` it would hold
+/// `work` twice.
+pub fn catch_panic<T>(work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+    AssertUnwindSafe(work).catch_unwind().map(|result| result.unwrap_or_else(|_| Err(internal_error())))
 }
 
 /// Moves work that blocks on the disk or the CPU off the thread that all runs share.

@@ -201,7 +201,7 @@ impl Context {
     pub fn take_commit(&mut self) -> Option<Commit> {
         // A worker may claim the session of a parked run, and so change its schedule.
         let is_parking = self.host.is_parking();
-        let stored = if is_parking { self.stored_schedule.take() } else { self.stored_schedule.clone() };
+        let forgotten = self.stored_schedule.take_if(|_| is_parking);
         let taken = self.inbox.drain_taken();
         if !self.uncommitted.is_empty() {
             self.host.announce_commit(self.session.seq);
@@ -212,7 +212,8 @@ impl Context {
         if is_parking {
             schedule.due_at = schedule.due_at.map(|at| at.saturating_add(HOLDER_GRACE_MS));
         }
-        let schedule = Some(schedule).filter(|schedule| stored.as_ref() != Some(schedule));
+        let stored = forgotten.as_ref().or(self.stored_schedule.as_ref());
+        let schedule = Some(schedule).filter(|schedule| stored != Some(schedule));
         if schedule.is_some() && !is_parking {
             self.stored_schedule.clone_from(&schedule);
         }

@@ -8,7 +8,7 @@ use super::tools::ToolCalls;
 use super::waits::{self, Promises};
 use super::work::Attempt;
 use super::{AgentConfig, ResultRead, budget, handoff};
-use crate::log::Session;
+use crate::log::{OlderMessages, Session};
 use crate::protocol::*;
 use crate::strategy::Move;
 use std::sync::Arc;
@@ -37,6 +37,8 @@ impl Input {
 pub enum Effect {
     /// Send the host an event.
     Emit(ConversationId, HostEvent),
+    /// Keep these at hand for a hook that asks for the messages that the next mirror update skips.
+    KeepOlder(OlderMessages),
     /// Emit a `HostEvent::Delta` for each.
     Show(ConversationId, Vec<Delta>),
     /// Post a request to a model, and give its deltas and its end back as inputs. A `retry-after` that another call
@@ -130,6 +132,12 @@ impl Machine {
 
     pub fn poll_effects(&mut self) -> impl Iterator<Item = Effect> {
         self.cx.host.take_effects()
+    }
+
+    /// Gives the effects that need not wait for the next commit, since nobody is told of them. Performing the seal early
+    /// lets a run's last record share a commit with the one before it.
+    pub fn poll_early_effects(&mut self) -> impl Iterator<Item = Effect> {
+        self.cx.host.take_seal_effects()
     }
 
     /// Whether it has parked or ended, so that its effects must be performed before it takes another input.

@@ -3,7 +3,7 @@
 use super::Shown;
 use crate::log::{Phase, event_of};
 use crate::protocol::*;
-use crate::run::{Shortfall, context::Context};
+use crate::run::{Effect, Shortfall, context::Context};
 
 impl Context {
     /// Announces a record that was just applied.
@@ -145,6 +145,9 @@ impl Context {
     fn show_history(&mut self, conv: ConversationId) {
         let mut mirror = std::mem::take(&mut self.shown(conv).mirror);
         if let Some(update) = mirror.update_recent(&self[conv]) {
+            if let Some(older) = update.skipped.as_ref().and_then(|_| self[ROOT].messages.older()) {
+                self.host.perform(Effect::KeepOlder(older));
+            }
             self.emit(conv, HostEvent::Mirror(update));
         }
         self.shown(conv).mirror = mirror;

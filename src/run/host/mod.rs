@@ -69,6 +69,10 @@ impl Host {
         self.effects.drain(..)
     }
 
+    pub fn take_seal_effects(&mut self) -> impl Iterator<Item = Effect> {
+        self.effects.extract_if(.., |effect| matches!(effect, Effect::Seal | Effect::Unseal))
+    }
+
     pub fn is_at_rest(&self) -> bool {
         self.effects.iter().any(|effect| matches!(effect, Effect::Park { .. } | Effect::End(_)))
     }

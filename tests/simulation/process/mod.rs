@@ -124,6 +124,9 @@ impl<'a> Process<'a> {
             self.stops.note(&input, self.is_cancelling);
             self.read_whole_if_needed(input.decisions());
             self.machine.handle(input, self.world.now);
+            for effect in self.machine.poll_early_effects().collect::<Vec<_>>() {
+                self.perform(effect)?;
+            }
             // Decisions may need the whole log, which must first have all that the machine has written.
             let brings_decisions = self.inbox.front().is_some_and(|next| next.decisions().is_some());
             if self.machine.is_at_rest() || brings_decisions || self.world.dice.chance(50) {
@@ -180,7 +183,7 @@ impl<'a> Process<'a> {
     fn perform(&mut self, effect: Effect) -> ControlFlow<()> {
         match effect {
             Effect::Emit(conv, event) => self.take_event(conv, event),
-            Effect::Show(..) => {}
+            Effect::Show(..) | Effect::KeepOlder(_) => {}
             Effect::CallModel { op, request, .. } => self.call_model(op, &request, false),
             Effect::AbortModel(op) => drop(self.model_calls.remove(&op)),
             Effect::ReadResult(op, read) => {
