@@ -1,6 +1,6 @@
 //! What goes to a model and what comes back, in no API's own terms.
 
-use super::{ContentBlock, Dict, Message};
+use super::{ContentBlock, Dict, Message, Parameters};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use std::{collections::BTreeMap, ops::AddAssign, sync::Arc};
@@ -12,7 +12,8 @@ pub struct ToolSpec {
     pub name: String,
     pub description: String,
     /// JSON Schema.
-    pub parameters: Dict,
+    #[ts(as = "Dict")]
+    pub parameters: Parameters,
 }
 
 /// Whether the model may, must or must not call a tool.

@@ -1,6 +1,7 @@
 //! The trait that each model API implements. The defaults are those of OpenAI's APIs, which most servers copy.
 
-use super::{decode::ReplyParser, encode::Encoded, target::Target};
+use super::encode::{Encoded, prefix::Prefix};
+use super::{decode::ReplyParser, target::Target};
 use crate::protocol::{Media, ModelRequest, Result};
 use std::borrow::Cow;
 
@@ -19,7 +20,8 @@ pub trait ModelApi: Sync {
     }
 
     /// Writes a request's body. The same request must always give the same bytes, so that prompt caches hit.
-    fn encode(&self, target: Target, request: &ModelRequest) -> Result<Encoded>;
+    /// The history goes through `prefix`, which has as much of it as an earlier request encoded.
+    fn encode(&self, target: Target, request: &ModelRequest, prefix: &mut Prefix) -> Result<Encoded>;
 
     /// Makes a parser for one reply.
     fn parser(&self) -> Box<dyn ReplyParser>;

@@ -1,6 +1,6 @@
 //! A model's server: its checked address and headers, and one attempt at a call to it.
 
-use super::encode::{Encoded, content_bytes, encode};
+use super::encode::{Encoded, content_bytes, encode, prefix::Prefixes};
 use super::{
     Api, Decoder, DeltaSink, Failure, Http, body, chat, failure, proxy::Proxy, secrets::Secrets, target::Target,
 };
@@ -42,6 +42,7 @@ pub struct EndpointConfig {
 pub struct Endpoint {
     pub throttle: Throttle,
     tool_schemas: ToolSchemas,
+    prefixes: Prefixes,
     route: Route,
     responses_route: Option<Route>,
     /// The server has refused tools on Chat Completions, so they go to Responses from now on.
@@ -74,6 +75,7 @@ impl Endpoint {
         Ok(Self {
             throttle: Throttle::new(max_concurrent),
             tool_schemas: ToolSchemas::default(),
+            prefixes: Prefixes::default(),
             route,
             responses_route,
             tools_need_responses: AtomicBool::new(false),
@@ -164,7 +166,7 @@ impl Endpoint {
     ) -> Result<Reply, Failure> {
         let target = Target { api: route.api, host: route.url.host_str().unwrap_or_default(), model: &request.model };
         let tools = self.tool_schemas.show(Dialect::of(target), &request.tools);
-        let Encoded { body, provenance } = route.encode(&tools.request(request)).await?;
+        let Encoded { body, provenance } = route.encode(&tools.request(request), &self.prefixes).await?;
         let (host, api, request_bytes, sent) = (route.url.host_str(), route.api, body.len(), Instant::now());
         let response = http.post(&route.url, headers, body.into(), self.idle_timeout).await?;
         let (status, version, headers_ms) =
@@ -183,14 +185,19 @@ impl Endpoint {
 }
 
 impl Route {
-    async fn encode(&self, request: &ModelRequest) -> Result<Encoded> {
+    async fn encode(&self, request: &ModelRequest, prefixes: &Prefixes) -> Result<Encoded> {
         let (api, host) = (self.api, self.url.host_str().unwrap_or_default());
-        if content_bytes(request) < HEAVY_CONTENT_BYTES {
-            return encode(api, host, request);
-        }
-        let (host, request) = (host.to_owned(), request.clone());
-        let encoded = tokio::task::spawn_blocking(move || encode(api, &host, &request)).await;
-        encoded.map_err(|_| ErrorCode::Internal.error("The request could not be encoded. Please report this."))?
+        let mut prefix = prefixes.take(api, request);
+        let (encoded, prefix) = if content_bytes(request, &prefix) < HEAVY_CONTENT_BYTES {
+            (encode(api, host, request, &mut prefix), prefix)
+        } else {
+            let (host, request) = (host.to_owned(), request.clone());
+            let encoding = tokio::task::spawn_blocking(move || (encode(api, &host, &request, &mut prefix), prefix));
+            let failed = |_| ErrorCode::Internal.error("The request could not be encoded. Please report this.");
+            encoding.await.map_err(failed)?
+        };
+        prefixes.put(prefix);
+        encoded
     }
 }
 

@@ -205,7 +205,7 @@ pub fn tell(text: impl Into<String>) -> Entry {
 
 fn spec(name: &str, description: String, parameters: Value) -> ToolSpec {
     let Value::Object(parameters) = parameters else { return spec(name, description, Value::Object(Dict::new())) };
-    ToolSpec { name: name.into(), description, parameters }
+    ToolSpec { name: name.into(), description, parameters: parameters.into() }
 }
 
 fn parse<T: DeserializeOwned>(args: &Dict) -> Result<T, String> {

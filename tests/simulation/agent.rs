@@ -58,7 +58,7 @@ pub fn approval_of(name: &str) -> Approval {
 fn tool(handle: Handle, name: &str) -> Tool {
     let config = ToolConfig {
         handle,
-        spec: ToolSpec { name: name.into(), description: String::new(), parameters: schema() },
+        spec: ToolSpec { name: name.into(), description: String::new(), parameters: schema().into() },
         approval: approval_of(name),
         sequential: name == "sequential",
         idempotent: is_idempotent(name),

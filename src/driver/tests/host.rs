@@ -168,7 +168,7 @@ impl FakeHost {
 fn config() -> Arc<RunConfig> {
     let tool = Tool::new(ToolConfig {
         handle: 1,
-        spec: ToolSpec { name: "work".into(), description: String::new(), parameters: Dict::new() },
+        spec: ToolSpec { name: "work".into(), description: String::new(), parameters: Dict::new().into() },
         approval: Approval::Never,
         sequential: false,
         deferred: false,

@@ -2,9 +2,10 @@
 
 use crate::protocol::{ContentBlock, Dict, Media, ModelRequest, ToolChoice};
 use crate::provider::decode::think_tag;
-use crate::provider::encode::history::{self, Part, ToolResult, Turn};
+use crate::provider::encode::history::{self, Few, Part, ToolResult, Turn};
 use crate::provider::encode::media::{self, UrlOf};
-use crate::provider::encode::writer::{Writer, json_text};
+use crate::provider::encode::prefix::Prefix;
+use crate::provider::encode::writer::Writer;
 use crate::provider::encode::{
     Encoded, enforced_output, forced_in_words, merged_settings, reasoning_effort, schema, stop_sequences,
     system_prompt, tool_choice, write_tools,
@@ -13,26 +14,36 @@ use crate::provider::{Provenance, target::Target};
 use serde_json::{Value, json};
 use std::borrow::Cow;
 
-pub fn encode(target: Target, request: &ModelRequest) -> Encoded {
+pub fn encode(target: Target, request: &ModelRequest, prefix: &mut Prefix) -> Encoded {
     let provenance = Provenance::of(target);
     let settings = settings(target, request);
-    let mut out = Writer::sized_for(request);
+    let mut out = Writer::sized_for(request, prefix);
     out.object();
     write_tools(&mut out, request, |out, tool| {
         out.typed("function").key("function").object();
-        out.field("name", &tool.name).field("description", &tool.description);
+        out.text("name", &tool.name).text("description", &tool.description);
         out.field("parameters", &tool.parameters).end().end();
     });
     if !settings.contains_key("messages") {
-        let system = system_prompt(request).map(|text| Turn::System(text.to_owned()));
-        let mut turns =
-            history::turns(target, request, &|block| provenance.models_own(block.provider_data()).is_some());
-        forced_in_words(target, request).into_iter().for_each(|words| history::add_user_text(&mut turns, words));
-        out.list("messages", system.into_iter().chain(turns), |out, turn| match turn {
-            Turn::System(text) => _ = out.object().text("role", "system").text("content", text).end(),
-            Turn::User { results, parts } => user(out, target, results, parts),
-            Turn::Assistant(blocks) => assistant(out, target, &provenance, request, &blocks),
-        });
+        let system = |out: &mut Writer, text: &str| _ = out.object().text("role", "system").text("content", text).end();
+        let sends_item = |block: &ContentBlock| provenance.models_own(block.provider_data()).is_some();
+        out.key("messages").open(b'[');
+        system_prompt(request).into_iter().for_each(|text| system(&mut out, text));
+        for stretch in prefix.write(&mut out, request) {
+            let mut turns = history::turns(target, request, &stretch, &sends_item);
+            if let Some(words) = forced_in_words(target, request).filter(|_| stretch.is_last) {
+                history::add_user_text(&mut turns, words);
+            }
+            for turn in turns {
+                match turn {
+                    Turn::System(text) => system(&mut out, &text),
+                    Turn::User { results, parts } => user(&mut out, target, results, parts),
+                    Turn::Assistant(blocks) => assistant(&mut out, target, &provenance, request, &blocks),
+                }
+            }
+            prefix.take_in(&out, request, stretch);
+        }
+        out.close(b']');
     }
     Encoded { body: out.finish(&settings), provenance }
 }
@@ -77,9 +88,9 @@ fn response_format(target: Target, request: &ModelRequest) -> Option<Value> {
 }
 
 /// A tool message takes only text, so a result's images and files open the user message after it.
-fn user<'a>(out: &mut Writer, target: Target, results: Vec<ToolResult<'a>>, own_parts: Vec<Part<'a>>) {
+fn user<'a>(out: &mut Writer, target: Target, results: Few<ToolResult<'a>>, own_parts: Few<Part<'a>>) {
     let follows_results = !results.is_empty();
-    let mut parts = Vec::new();
+    let mut parts = Few::new();
     for mut result in results {
         result.move_attachments(&mut parts);
         let text = history::joined_text(&result.parts);
@@ -135,7 +146,7 @@ fn assistant(
     request: &ModelRequest,
     blocks: &[&ContentBlock],
 ) {
-    let (mut text, mut parts, mut calls, mut details) = (Cow::Borrowed(""), Vec::new(), Vec::new(), Vec::new());
+    let (mut text, mut parts, mut calls, mut details) = (Cow::Borrowed(""), Vec::new(), Few::new(), Vec::new());
     let (mut thinking, mut in_tags): (Option<(&str, String)>, _) = (None, None);
     for block in blocks {
         let data = block.provider_data();
@@ -179,9 +190,9 @@ fn assistant(
     out.optional("reasoning_details", Some(details).filter(|details| !details.is_empty()));
     if !calls.is_empty() {
         out.list("tool_calls", calls.into_iter().enumerate(), |out, (at, (id, name, input, provider_data))| {
-            out.object().field("id", history::call_id(target, id)).field("type", "function");
-            out.key("function").object().field("name", history::call_name(request, name));
-            out.text("arguments", json_text(input)).end();
+            out.object().text("id", history::call_id(target, id)).text("type", "function");
+            out.key("function").object().text("name", history::call_name(request, name));
+            out.json_text("arguments", input).end();
             match provenance.models_own(provider_data).and_then(|data| data.get("extra_content")) {
                 Some(extra_content) => out.field("extra_content", extra_content),
                 None => out.optional("extra_content", unsigned_call(target).filter(|_| at == 0)),

@@ -3,7 +3,7 @@
 mod decode;
 mod encode;
 
-use super::encode::{Encoded, history, media, reasoning_effort, server_tools};
+use super::encode::{Encoded, history, media, prefix::Prefix, reasoning_effort, server_tools};
 use super::{api::ModelApi, decode::ReplyParser, provenance::fingerprint, target::Target};
 use crate::protocol::{Media, ModelRequest, Result};
 use std::borrow::Cow;
@@ -15,8 +15,8 @@ impl ModelApi for Chat {
         format!("{base}/chat/completions")
     }
 
-    fn encode(&self, target: Target, request: &ModelRequest) -> Result<Encoded> {
-        Ok(encode::encode(target, request))
+    fn encode(&self, target: Target, request: &ModelRequest, prefix: &mut Prefix) -> Result<Encoded> {
+        Ok(encode::encode(target, request, prefix))
     }
 
     fn parser(&self) -> Box<dyn ReplyParser> {

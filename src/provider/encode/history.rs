@@ -1,8 +1,9 @@
 //! Turns a session's messages into turns that any server accepts, whichever provider they came from.
 
-use super::media;
+use super::{media, prefix::Stretch};
 use crate::protocol::{ContentBlock, Media, ModelRequest, Role};
 use crate::provider::{provenance::fingerprint, target::Target};
+use smallvec::{SmallVec, smallvec};
 use std::borrow::Cow;
 
 const MAX_NAME_CHARS: usize = 64;
@@ -10,18 +11,21 @@ const MAX_NAME_CHARS: usize = 64;
 const EMPTY: &str = "(empty)";
 const ERROR_MARK: &str = "Error:";
 
+/// Most messages have one block, and every request lists the whole history, so one item needs no allocation.
+pub type Few<T> = SmallVec<[T; 1]>;
+
 pub enum Turn<'a> {
     /// A system message, which is kept as one only where the server takes it in that place.
     System(String),
     /// All that lies between two of the model's turns.
-    User { results: Vec<ToolResult<'a>>, parts: Vec<Part<'a>> },
+    User { results: Few<ToolResult<'a>>, parts: Few<Part<'a>> },
     /// A turn of the model, which always has some text, a call or a server item.
-    Assistant(Vec<&'a ContentBlock>),
+    Assistant(SmallVec<[&'a ContentBlock; 4]>),
 }
 
 pub struct ToolResult<'a> {
     pub id: Cow<'a, str>,
-    pub parts: Vec<Part<'a>>,
+    pub parts: Few<Part<'a>>,
     pub is_error: bool,
 }
 
@@ -43,10 +47,12 @@ impl Part<'_> {
 
 impl<'a> ToolResult<'a> {
     /// Moves the images and files to `user_parts`, for a server that takes only text in this result.
-    pub fn move_attachments(&mut self, user_parts: &mut Vec<Part<'a>>) {
+    pub fn move_attachments(&mut self, user_parts: &mut Few<Part<'a>>) {
         if self.parts.iter().any(|part| part.text().is_none()) {
             user_parts.push(Part::Text(format!("Attachments from the result of tool call {}:", self.id).into()));
-            user_parts.extend(self.parts.extract_if(.., |part| part.text().is_none()));
+            let attachments: Few<_>;
+            (self.parts, attachments) = self.parts.drain(..).partition(|part| part.text().is_some());
+            user_parts.extend(attachments);
             self.parts.push(Part::Text("[Its attachments are in the next user message.]".into()));
         }
     }
@@ -57,12 +63,13 @@ impl<'a> ToolResult<'a> {
 pub fn turns<'a>(
     target: Target,
     request: &'a ModelRequest,
+    stretch: &Stretch,
     sends_item: &dyn Fn(&ContentBlock) -> bool,
 ) -> Vec<Turn<'a>> {
     let has_system_role = target.api.rules().has_system_role();
-    let mut turns = Vec::with_capacity(request.messages.len());
-    for message in &request.messages {
-        let (mut results, mut parts) = (Vec::new(), Vec::new());
+    let mut turns = Vec::with_capacity(stretch.messages.len());
+    for message in &request.messages[stretch.messages.clone()] {
+        let (mut results, mut parts) = (Few::new(), Few::new());
         match message.role {
             Role::Assistant => {
                 let sent = message.content.iter().filter(|block| block.server_item().is_none() || sends_item(block));
@@ -76,7 +83,7 @@ pub fn turns<'a>(
             Role::System => {
                 let text = message.text();
                 let leads = turns.is_empty() && super::system_prompt(request).is_none();
-                if text.trim().is_empty() {
+                if is_blank(&text) {
                     continue;
                 } else if has_system_role && (leads || target.is_openai()) {
                     turns.push(Turn::System(text));
@@ -111,15 +118,19 @@ pub fn turns<'a>(
 pub fn add_user_text(turns: &mut Vec<Turn>, text: String) {
     match turns.last_mut() {
         Some(Turn::User { parts, .. }) => parts.push(Part::Text(text.into())),
-        _ => turns.push(Turn::User { results: Vec::new(), parts: vec![Part::Text(text.into())] }),
+        _ => turns.push(Turn::User { results: Few::new(), parts: smallvec![Part::Text(text.into())] }),
     }
 }
 
 pub fn says_something(block: &ContentBlock) -> bool {
     match block {
-        ContentBlock::Text { text, .. } => !text.trim().is_empty(),
+        ContentBlock::Text { text, .. } => !is_blank(text),
         block => matches!(block, ContentBlock::ToolUse { .. }) || block.server_item().is_some(),
     }
+}
+
+fn is_blank(text: &str) -> bool {
+    text.chars().all(char::is_whitespace)
 }
 
 fn result_of<'a>(target: Target, block: &'a ContentBlock) -> Option<ToolResult<'a>> {
@@ -135,7 +146,7 @@ fn result_of<'a>(target: Target, block: &'a ContentBlock) -> Option<ToolResult<'
 }
 
 /// On an API with no field for it, the text alone tells the model that a call failed.
-fn mark_as_error(parts: &mut Vec<Part>) {
+fn mark_as_error(parts: &mut Few<Part>) {
     match parts.first_mut() {
         Some(Part::Text(text)) if text.starts_with(ERROR_MARK) => {}
         Some(Part::Text(text)) => *text = format!("{ERROR_MARK} {text}").into(),
@@ -143,9 +154,9 @@ fn mark_as_error(parts: &mut Vec<Part>) {
     }
 }
 
-fn parts_of<'a>(target: Target, blocks: &'a [ContentBlock]) -> Vec<Part<'a>> {
+fn parts_of<'a>(target: Target, blocks: &'a [ContentBlock]) -> Few<Part<'a>> {
     let part = |block: &'a ContentBlock| match block {
-        ContentBlock::Text { text, .. } if !text.trim().is_empty() => Some(Part::Text(text.into())),
+        ContentBlock::Text { text, .. } if !is_blank(text) => Some(Part::Text(text.into())),
         ContentBlock::Image(media) | ContentBlock::File(media) => Some(media::part(target, media)),
         _ => None,
     };
@@ -170,7 +181,7 @@ pub fn call_id<'a>(target: Target, id: &'a str) -> Cow<'a, str> {
 
 /// Gives the id if it `fits` the API's rule and is not blank, or else a digest of it.
 pub fn id_or_digest(id: &str, fits: bool) -> Cow<'_, str> {
-    if fits && !id.trim().is_empty() { id.into() } else { format!("call_{}", fingerprint(id)).into() }
+    if fits && !is_blank(id) { id.into() } else { format!("call_{}", fingerprint(id)).into() }
 }
 
 /// Gives a name that every API accepts, since a model may invent any. An offered tool's name stays as it is, or

@@ -2,11 +2,13 @@
 
 pub mod history;
 pub mod media;
+pub mod prefix;
 pub mod schema;
 pub mod writer;
 
 use super::{Api, Provenance, target::Target};
 use crate::protocol::{Dict, ModelRequest, Result, ToolChoice, ToolSpec, content_size};
+use prefix::Prefix;
 use serde_json::Value;
 use writer::Writer;
 
@@ -19,13 +21,14 @@ pub struct Encoded {
     pub provenance: Provenance,
 }
 
-pub fn encode(api: Api, host: &str, request: &ModelRequest) -> Result<Encoded> {
-    api.rules().encode(Target { api, host, model: &request.model }, request)
+pub fn encode(api: Api, host: &str, request: &ModelRequest, prefix: &mut Prefix) -> Result<Encoded> {
+    api.rules().encode(Target { api, host, model: &request.model }, request, prefix)
 }
 
 /// Gives the size of a request's text, images and files.
-pub fn content_bytes(request: &ModelRequest) -> usize {
-    request.messages.iter().map(|message| content_size(&message.content)).sum()
+pub fn content_bytes(request: &ModelRequest, prefix: &Prefix) -> usize {
+    let rest = request.messages.iter().skip(prefix.message_count());
+    prefix.json_bytes() + rest.map(|message| content_size(&message.content)).sum::<usize>()
 }
 
 /// Gives the small fields of a body: ours that are not null, merged with `extraBody`.

@@ -1,6 +1,7 @@
 //! Writes JSON straight to bytes, so that a long history is copied once.
 
-use crate::protocol::{Dict, ModelRequest};
+use super::prefix::Prefix;
+use crate::protocol::{Dict, ModelRequest, to_json};
 use serde::Serialize;
 
 /// A message takes about this much beside its content.
@@ -14,9 +15,9 @@ pub struct Writer {
 impl Writer {
     /// Reserves room for the whole request, since growing would copy the history again. The size is rounded up so that
     /// a session's growing requests reuse one block of memory, which the allocator need not map afresh.
-    pub fn sized_for(request: &ModelRequest) -> Self {
-        let content = super::content_bytes(request);
-        let size = content + content / 16 + (request.messages.len() + 8) * MESSAGE_BYTES;
+    pub fn sized_for(request: &ModelRequest, prefix: &Prefix) -> Self {
+        let content = super::content_bytes(request, prefix);
+        let size = content + content / 16 + (request.messages.len() - prefix.message_count() + 8) * MESSAGE_BYTES;
         Self { bytes: Vec::with_capacity(size.next_power_of_two()) }
     }
 
@@ -43,30 +44,15 @@ impl Writer {
         self.key(key).string(text.as_ref())
     }
 
-    fn string(&mut self, text: &str) -> &mut Self {
-        self.separate();
-        self.bytes.push(b'"');
-        let mut rest = text.as_bytes();
-        while let Some((plain, [special, after @ ..])) = rest.split_at_checked(plain_len(rest)) {
-            self.bytes.extend_from_slice(plain);
-            self.escape(*special);
-            rest = after;
-        }
-        self.bytes.extend_from_slice(rest);
-        self.close(b'"')
+    /// Writes arguments as the JSON text that OpenAI's APIs take.
+    pub fn json_text(&mut self, key: &str, arguments: &Dict) -> &mut Self {
+        self.text(key, to_json(arguments))
     }
 
-    fn escape(&mut self, byte: u8) {
-        let letter = match byte {
-            b'"' | b'\\' => byte,
-            b'\x08' => b'b',
-            b'\x0c' => b'f',
-            b'\n' => b'n',
-            b'\r' => b'r',
-            b'\t' => b't',
-            _ => return self.bytes.extend(format!("\\u{byte:04x}").bytes()),
-        };
-        self.bytes.extend([b'\\', letter]);
+    fn string(&mut self, text: &str) -> &mut Self {
+        self.separate();
+        json_escape_simd::escape_into(text, &mut self.bytes);
+        self
     }
 
     pub fn field(&mut self, key: &str, value: impl Serialize) -> &mut Self {
@@ -98,7 +84,7 @@ impl Writer {
 
     /// Starts an object with its `type`.
     pub fn typed(&mut self, kind: &str) -> &mut Self {
-        self.object().field("type", kind)
+        self.object().text("type", kind)
     }
 
     /// Ends an object.
@@ -120,20 +106,6 @@ impl Writer {
         self.end();
         self.bytes
     }
-}
-
-/// Counts the leading bytes that need no escape. A block's test has no branch, so it compiles to vector instructions.
-fn plain_len(bytes: &[u8]) -> usize {
-    const BLOCK: usize = 16;
-    let is_special = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
-    let is_plain = |block: &&[u8; BLOCK]| !block.iter().fold(false, |any, byte| any | is_special(byte));
-    let skipped = bytes.as_chunks().0.iter().take_while(is_plain).count() * BLOCK;
-    bytes[skipped..].iter().position(is_special).map_or(bytes.len(), |at| skipped + at)
-}
-
-/// Gives arguments as the JSON text that OpenAI's APIs take.
-pub fn json_text(input: &Dict) -> String {
-    serde_json::to_string(input).unwrap_or_default()
 }
 
 #[cfg(test)]

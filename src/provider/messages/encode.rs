@@ -2,11 +2,13 @@
 
 use super::{server_state::ServerState, settings::settings};
 use crate::protocol::{ContentBlock, Media, ModelRequest};
-use crate::provider::encode::history::{self, Part, ToolResult, Turn};
+use crate::provider::encode::history::{self, Few, Part, ToolResult, Turn};
+use crate::provider::encode::prefix::{Prefix, Stretch};
 use crate::provider::encode::{Encoded, extra, forced_in_words, system_prompt, write_tools, writer::Writer};
 use crate::provider::{Provenance, provenance::short_hex, target::Target};
 use ring::digest::{Context, SHA256};
 use serde_json::json;
+use smallvec::smallvec;
 
 /// A body being written, with a running digest of what the API binds thinking to: all of it but the cache markers.
 struct Prompt<'a> {
@@ -19,10 +21,10 @@ struct Prompt<'a> {
     marks_cache: bool,
 }
 
-pub fn encode(target: Target, request: &ModelRequest) -> Encoded {
+pub fn encode(target: Target, request: &ModelRequest, prefix: &mut Prefix) -> Encoded {
     let extra = |key| extra(request, key);
     let mut prompt = Prompt {
-        out: Writer::sized_for(request),
+        out: Writer::sized_for(request, prefix),
         target,
         digest: Context::new(&SHA256),
         digested: 0,
@@ -36,11 +38,11 @@ pub fn encode(target: Target, request: &ModelRequest) -> Encoded {
     let system = system_prompt(request).filter(|_| extra("system").is_none());
     prompt.tools(request, system.is_none());
     if let Some(system) = system {
-        prompt.out.key("system").open(b'[').typed("text").field("text", system).end();
+        prompt.out.key("system").open(b'[').typed("text").text("text", system).end();
         prompt.mark_cache();
         prompt.out.close(b']');
     }
-    let turn_may_think = extra("messages").is_some() || prompt.messages(request);
+    let turn_may_think = extra("messages").is_some() || prompt.messages(request, prefix);
     let body = prompt.out.finish(&settings(target, request, turn_may_think, prompt.server.container));
     Encoded { body, provenance: prompt.provenance }
 }
@@ -69,7 +71,7 @@ impl Prompt<'_> {
 
     fn tools(&mut self, request: &ModelRequest, marks_cache: bool) {
         let has_tools = write_tools(&mut self.out, request, |out, tool| {
-            out.object().field("name", &tool.name).field("description", &tool.description);
+            out.object().text("name", &tool.name).text("description", &tool.description);
             out.field("input_schema", &tool.parameters).end();
         });
         // A tool in the vendor's own JSON may have a marker already, or be of a kind that takes none.
@@ -81,12 +83,32 @@ impl Prompt<'_> {
     }
 
     /// Says whether the model's turn is new, or else began with thinking that was kept.
-    fn messages(&mut self, request: &ModelRequest) -> bool {
-        let mut turns = history::turns(self.target, request, &|block| self.server.sends(block));
+    fn messages(&mut self, request: &ModelRequest, prefix: &mut Prefix) -> bool {
+        let mut began_with_thinking = prefix.began_with_thinking;
+        self.out.key("messages").open(b'[');
+        for stretch in prefix.write(&mut self.out, request) {
+            began_with_thinking = self.stretch(request, &stretch, began_with_thinking);
+            if !stretch.is_last {
+                prefix.began_with_thinking = began_with_thinking;
+            }
+            prefix.take_in(&self.out, request, stretch);
+        }
+        self.out.close(b']');
+        began_with_thinking.unwrap_or(true)
+    }
+
+    /// Gives `began_with_thinking` as it is after these messages.
+    fn stretch(
+        &mut self,
+        request: &ModelRequest,
+        stretch: &Stretch,
+        mut began_with_thinking: Option<bool>,
+    ) -> Option<bool> {
+        let mut turns = history::turns(self.target, request, stretch, &|block| self.server.sends(block));
         // A history must start with the user, and newer models refuse one that ends with their own words
         // unless they paused there.
-        let filler = |text: &'static str| Turn::User { results: Vec::new(), parts: vec![Part::Text(text.into())] };
-        if !matches!(turns.first(), Some(Turn::User { .. })) {
+        let filler = |text: &'static str| Turn::User { results: Few::new(), parts: smallvec![Part::Text(text.into())] };
+        if stretch.messages.start == 0 && !matches!(turns.first(), Some(Turn::User { .. })) {
             turns.insert(0, filler("Begin."));
         }
         let resumes = self.server.is_paused && matches!(turns.last(), Some(Turn::Assistant(_)));
@@ -94,14 +116,13 @@ impl Prompt<'_> {
             turns.push(filler("Continue."));
         }
 
-        let mut began_with_thinking = None;
-        self.out.key("messages").open(b'[');
         for (turns_left, turn) in (0..turns.len()).rev().zip(turns) {
+            let turns_left = if stretch.is_last { turns_left } else { usize::MAX };
             match turn {
                 Turn::User { results, parts } => {
                     began_with_thinking = began_with_thinking.filter(|_| !results.is_empty());
-                    self.out.object().field("role", "user").key("content").open(b'[');
-                    let mut attachments = Vec::new();
+                    self.out.object().text("role", "user").key("content").open(b'[');
+                    let mut attachments = Few::new();
                     results.into_iter().for_each(|result| tool_result(&mut self.out, result, &mut attachments));
                     attachments.into_iter().chain(parts).for_each(|each| part(&mut self.out, each));
                     // The last turn writes the cache, and the user's turn before it reads what the last request wrote.
@@ -124,25 +145,24 @@ impl Prompt<'_> {
                 Turn::System(_) => {}
             }
         }
-        if !resumes {
+        if stretch.is_last && !resumes {
             self.bind();
         }
-        self.out.close(b']');
-        began_with_thinking.unwrap_or(true)
+        began_with_thinking
     }
 
     /// Says whether any thinking was kept.
     fn assistant(&mut self, request: &ModelRequest, blocks: &[&ContentBlock]) -> bool {
         let mut thought = false;
         let last_said = blocks.iter().rposition(|block| history::says_something(block)).unwrap_or(0);
-        self.out.object().field("role", "assistant");
+        self.out.object().text("role", "assistant");
         // A message may not end in thinking.
         self.out.list("content", blocks.iter().take(last_said + 1), |out, block| match block {
             ContentBlock::Thinking { .. } if block.server_item().is_some() => _ = out.value(block.server_item()),
             ContentBlock::Thinking { text, .. } => {
                 let Some(data) = self.provenance.prefixes_own(block.provider_data()) else { return };
                 match (data["signature"].as_str(), data["redacted"].as_str()) {
-                    (Some(signature), _) => out.typed("thinking").field("thinking", text).field("signature", signature),
+                    (Some(signature), _) => out.typed("thinking").text("thinking", text).text("signature", signature),
                     (_, Some(data)) => out.typed("redacted_thinking").field("data", data),
                     _ => return,
                 }
@@ -155,8 +175,8 @@ impl Prompt<'_> {
                 out.typed("text").text("text", text).optional("citations", citations).end();
             }
             ContentBlock::ToolUse { id, name, input, .. } => {
-                out.typed("tool_use").field("id", history::call_id(self.target, id));
-                out.field("name", history::call_name(request, name)).field("input", input);
+                out.typed("tool_use").text("id", history::call_id(self.target, id));
+                out.text("name", history::call_name(request, name)).field("input", input);
                 out.optional("caller", self.server.caller_of(block)).end();
             }
             _ => {}
@@ -166,13 +186,13 @@ impl Prompt<'_> {
     }
 }
 
-fn tool_result<'a>(out: &mut Writer, mut result: ToolResult<'a>, user_parts: &mut Vec<Part<'a>>) {
+fn tool_result<'a>(out: &mut Writer, mut result: ToolResult<'a>, user_parts: &mut Few<Part<'a>>) {
     // The API takes only text in a failed result.
     if result.is_error {
         result.move_attachments(user_parts);
     }
     let ToolResult { id, parts, is_error } = result;
-    out.typed("tool_result").field("tool_use_id", id).optional("is_error", is_error.then_some(true));
+    out.typed("tool_result").text("tool_use_id", id).optional("is_error", is_error.then_some(true));
     out.list("content", parts, part);
     out.end();
 }

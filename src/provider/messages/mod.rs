@@ -5,7 +5,7 @@ mod encode;
 mod server_state;
 mod settings;
 
-use super::encode::{Encoded, history, media};
+use super::encode::{Encoded, history, media, prefix::Prefix};
 use super::{api::ModelApi, decode::ReplyParser, target::Target};
 use crate::protocol::{Media, ModelRequest, Result};
 use std::borrow::Cow;
@@ -25,8 +25,8 @@ impl ModelApi for Messages {
         &[("anthropic-version", "2023-06-01")]
     }
 
-    fn encode(&self, target: Target, request: &ModelRequest) -> Result<Encoded> {
-        Ok(encode::encode(target, request))
+    fn encode(&self, target: Target, request: &ModelRequest, prefix: &mut Prefix) -> Result<Encoded> {
+        Ok(encode::encode(target, request, prefix))
     }
 
     fn parser(&self) -> Box<dyn ReplyParser> {

@@ -1,9 +1,10 @@
 //! Writes a Responses request.
 
 use crate::protocol::{ContentBlock, Dict, ErrorCode, ModelRequest, Result, ToolChoice};
-use crate::provider::encode::history::{self, Part, Turn};
+use crate::provider::encode::history::{self, Few, Part, ToolResult, Turn};
 use crate::provider::encode::media::{self, UrlOf};
-use crate::provider::encode::writer::{Writer, json_text};
+use crate::provider::encode::prefix::Prefix;
+use crate::provider::encode::writer::Writer;
 use crate::provider::encode::{
     Encoded, enforced_output, forced_in_words, merged_settings, reasoning_effort, schema, stop_sequences,
     system_prompt, tool_choice, write_tools,
@@ -23,17 +24,17 @@ struct Programs<'a> {
     callers: HashMap<Cow<'a, str>, &'a Value>,
 }
 
-pub fn encode(target: Target, request: &ModelRequest) -> Result<Encoded> {
+pub fn encode(target: Target, request: &ModelRequest, prefix: &mut Prefix) -> Result<Encoded> {
     if stop_sequences(request).is_some() {
         let message = "The Responses API has no stop sequences. Remove `stop`, or use `api: 'chat'`.";
         return Err(ErrorCode::InvalidArgument.error(message));
     }
     let provenance = Provenance::of(target);
     let settings = settings(target, request);
-    let mut out = Writer::sized_for(request);
+    let mut out = Writer::sized_for(request, prefix);
     out.object();
     write_tools(&mut out, request, |out, tool| {
-        out.typed("function").field("name", &tool.name).field("description", &tool.description);
+        out.typed("function").text("name", &tool.name).text("description", &tool.description);
         // If `strict` is left out, the server may make every optional parameter a required one.
         out.field("parameters", &tool.parameters);
         out.field("strict", false).end();
@@ -42,22 +43,25 @@ pub fn encode(target: Target, request: &ModelRequest) -> Result<Encoded> {
         let sends_item = |block: &ContentBlock| {
             provenance.models_own(block.provider_data()).is_some_and(|data| data["orphan"] != true)
         };
-        let mut turns = history::turns(target, request, &sends_item);
-        forced_in_words(target, request).into_iter().for_each(|words| history::add_user_text(&mut turns, words));
         let mut programs = Programs::default();
-        out.list("input", turns, |out, turn| match turn {
-            Turn::System(text) => _ = out.typed("message").field("role", "system").text("content", text).end(),
-            Turn::User { results, parts } => {
-                for result in results {
-                    out.typed("function_call_output").optional("caller", programs.callers.get(&result.id));
-                    content(out.field("call_id", result.id), "output", result.parts);
-                }
-                if !parts.is_empty() {
-                    content(out.typed("message").field("role", "user"), "content", parts);
+        out.key("input").open(b'[');
+        for stretch in prefix.write(&mut out, request) {
+            let mut turns = history::turns(target, request, &stretch, &sends_item);
+            if let Some(words) = forced_in_words(target, request).filter(|_| stretch.is_last) {
+                history::add_user_text(&mut turns, words);
+            }
+            for turn in turns {
+                match turn {
+                    Turn::System(text) => _ = out.typed("message").text("role", "system").text("content", text).end(),
+                    Turn::User { results, parts } => user(&mut out, results, parts, &programs),
+                    Turn::Assistant(blocks) => {
+                        assistant(&mut out, target, &provenance, request, &blocks, &mut programs)
+                    }
                 }
             }
-            Turn::Assistant(blocks) => assistant(out, target, &provenance, request, &blocks, &mut programs),
-        });
+            prefix.take_in(&out, request, stretch);
+        }
+        out.close(b']');
     }
     Ok(Encoded { body: out.finish(&settings), provenance })
 }
@@ -93,8 +97,18 @@ fn settings(target: Target, request: &ModelRequest) -> Dict {
     merged_settings(ours, request)
 }
 
+fn user(out: &mut Writer, results: Few<ToolResult>, parts: Few<Part>, programs: &Programs) {
+    for result in results {
+        out.typed("function_call_output").optional("caller", programs.callers.get(&*result.id));
+        content(out.text("call_id", &result.id), "output", result.parts);
+    }
+    if !parts.is_empty() {
+        content(out.typed("message").text("role", "user"), "content", parts);
+    }
+}
+
 /// Writes an item's last field, and ends the item.
-fn content(out: &mut Writer, key: &str, parts: Vec<Part>) {
+fn content(out: &mut Writer, key: &str, parts: Few<Part>) {
     if parts.iter().all(|part| part.text().is_some()) {
         out.text(key, history::joined_text(&parts));
     } else {
@@ -146,15 +160,15 @@ fn assistant<'a>(
             }
             ContentBlock::Text { text, .. } if history::says_something(block) => {
                 let phase = provenance.servers_own(block.provider_data()).and_then(|data| data.get("phase"));
-                out.typed("message").field("role", "assistant").text("content", text).optional("phase", phase).end();
+                out.typed("message").text("role", "assistant").text("content", text).optional("phase", phase).end();
             }
             ContentBlock::ToolUse { id, name, input, .. } => {
                 let id = history::call_id(target, id);
                 let caller = own("caller")
                     .filter(|caller| caller["caller_id"].as_str().is_some_and(|id| programs.ids.contains(id)));
-                out.typed("function_call").field("call_id", &id).optional("caller", caller);
-                out.optional("namespace", own("namespace")).field("name", history::call_name(request, name));
-                out.field("arguments", json_text(input)).end();
+                out.typed("function_call").text("call_id", &id).optional("caller", caller);
+                out.optional("namespace", own("namespace")).text("name", history::call_name(request, name));
+                out.json_text("arguments", input).end();
                 programs.callers.extend(caller.map(|caller| (id, caller)));
             }
             _ => {}

@@ -3,7 +3,7 @@
 mod decode;
 mod encode;
 
-use super::encode::{Encoded, history, media};
+use super::encode::{Encoded, history, media, prefix::Prefix};
 use super::{api::ModelApi, decode::ReplyParser, target::Target};
 use crate::protocol::{Media, ModelRequest, Result};
 use std::borrow::Cow;
@@ -15,8 +15,8 @@ impl ModelApi for Responses {
         format!("{base}/responses")
     }
 
-    fn encode(&self, target: Target, request: &ModelRequest) -> Result<Encoded> {
-        encode::encode(target, request)
+    fn encode(&self, target: Target, request: &ModelRequest, prefix: &mut Prefix) -> Result<Encoded> {
+        encode::encode(target, request, prefix)
     }
 
     fn parser(&self) -> Box<dyn ReplyParser> {

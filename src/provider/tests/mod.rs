@@ -3,17 +3,23 @@ mod decoding;
 mod encoding;
 mod environment;
 mod exchange;
+mod prefixes;
 mod properties;
 mod thinking;
 mod vendors;
 
-use super::{Api, Decoder, Provenance, encode::encode, secrets::Secrets};
+use super::encode::{Encoded, prefix::Prefix};
+use super::{Api, Decoder, Provenance, secrets::Secrets};
 use crate::protocol::*;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
 const APIS: [Api; 3] = [Api::Chat, Api::Messages, Api::Responses];
 const HOST: &str = "localhost";
+
+fn encode(api: Api, host: &str, request: &ModelRequest) -> Result<Encoded> {
+    super::encode::encode(api, host, request, &mut Prefix::default())
+}
 
 fn sse(events: &[Value]) -> Vec<u8> {
     let data = |event: &Value| event.as_str().map_or_else(|| event.to_string(), str::to_owned);

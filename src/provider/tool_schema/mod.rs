@@ -10,7 +10,7 @@ mod tests;
 
 pub use dialect::{Dialect, NOT_AT_THE_ROOT};
 
-use crate::protocol::{ContentBlock, Dict, ModelRequest, Reply, ToolSpec};
+use crate::protocol::{ContentBlock, Dict, ModelRequest, Parameters, Reply, ToolSpec};
 use aliases::{Aliases, Direction};
 use serde_json::Value;
 use std::borrow::Cow;
@@ -21,6 +21,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 struct ShownTool {
     spec: Arc<ToolSpec>,
     aliases: Option<Aliases>,
+    is_rewritten: bool,
 }
 
 /// Keeps the forms of the tools that still exist, since each is sent with every request.
@@ -43,8 +44,11 @@ impl ToolSchemas {
         let shown = tools.iter().map(|tool| {
             let cached = cache.entry((dialect, Arc::as_ptr(tool).addr())).or_insert_with(|| {
                 let (parameters, aliases) = dialect.parameters(&tool.parameters);
-                let spec = Arc::new(ToolSpec { parameters, ..ToolSpec::clone(tool) });
-                Cached { original: Arc::downgrade(tool), shown: Arc::new(ShownTool { spec, aliases }) }
+                let parameters = Parameters::from(parameters);
+                let is_rewritten = !parameters.has_same_text(&tool.parameters);
+                let (name, description) = (tool.name.clone(), tool.description.clone());
+                let spec = Arc::new(ToolSpec { name, description, parameters });
+                Cached { original: Arc::downgrade(tool), shown: Arc::new(ShownTool { spec, aliases, is_rewritten }) }
             });
             cached.shown.clone()
         });
@@ -59,7 +63,7 @@ impl ToolSchemas {
 impl ShownTools {
     /// Gives the request with these tools, and with its earlier calls in the keys that they show.
     pub fn request<'a>(&self, request: &'a ModelRequest) -> Cow<'a, ModelRequest> {
-        if self.0.is_empty() {
+        if !self.0.iter().any(|tool| tool.is_rewritten) {
             return Cow::Borrowed(request);
         }
         let mut request = request.clone();

@@ -118,7 +118,7 @@ fn references_that_fan_out_are_written_out_only_so_far() {
 
 #[test]
 fn a_form_is_made_once_and_goes_with_its_tool() {
-    let tool = || Arc::new(ToolSpec { name: "f".into(), description: String::new(), parameters: Dict::new() });
+    let tool = || Arc::new(ToolSpec { name: "f".into(), description: String::new(), parameters: Dict::new().into() });
     let (schemas, kept) = (ToolSchemas::default(), [tool()]);
     let first = schemas.show(dialect("local"), &kept);
     for _ in 0..10 {

@@ -24,7 +24,7 @@ pub fn search_spec() -> ToolSpec {
         something. The best matches can be called from your next turn on.";
     let query = json!({ "type": "string", "description": "A few keywords for one action, or a tool's exact name." });
     let schema = [("type", json!("object")), ("properties", json!({ "query": query })), ("required", json!(["query"]))];
-    let parameters = schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+    let parameters = schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect::<Dict>().into();
     ToolSpec { name: SEARCH_TOOLS.into(), description: description.into(), parameters }
 }
 

@@ -65,7 +65,7 @@ pub fn read_spec() -> ToolSpec {
         "query": { "type": "string", "description": "Exact text to find, in any case. Leave it out to read a page." },
     });
     let schema = [("type", json!("object")), ("properties", properties), ("required", json!(["callId"]))];
-    let parameters = schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+    let parameters = schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect::<Dict>().into();
     ToolSpec { name: READ_RESULT.into(), description: description.into(), parameters }
 }
 

@@ -21,7 +21,11 @@ static TOOLS: LazyLock<HashMap<Handle, Arc<Tool>>> =
 fn tool(handle: Handle, name: &str) -> Tool {
     let config = ToolConfig {
         handle,
-        spec: ToolSpec { name: name.into(), description: String::new(), parameters: dict(json!({ "type": "object" })) },
+        spec: ToolSpec {
+            name: name.into(),
+            description: String::new(),
+            parameters: dict(json!({ "type": "object" })).into(),
+        },
         approval: if name == "pay" { Approval::Always } else { Approval::Never },
         sequential: false,
         idempotent: !matches!(name, "pay" | "sleep"),
