@@ -146,7 +146,10 @@ impl Driver {
             self.read_inbox_before_timeout(machine).await;
             self.handle(machine, input).await?;
             for _ in 1..MAX_INPUTS_PER_COMMIT {
-                self.perform(machine.poll_early_effects());
+                // What was sent in time must reach the machine before the seal does.
+                if !self.is_inbox_due() {
+                    self.perform(machine.poll_early_effects());
+                }
                 let Some(input) = (!machine.is_at_rest()).then(|| self.inputs.try_next()).flatten() else { break };
                 self.handle(machine, input).await?;
             }
@@ -170,11 +173,15 @@ impl Driver {
             let result = Box::pin(self.sessions.read_result(&machine.session().id, read)).await;
             return Input::ResultRead(op, result).into();
         }
-        if self.inbox_at.is_some_and(|at| at <= now()) {
+        if self.is_inbox_due() {
             self.read_inbox(machine).await;
             return Input::Tick.into();
         }
         self.inputs.next(machine.deadline().into_iter().chain(self.inbox_at).min()).await
+    }
+
+    fn is_inbox_due(&self) -> bool {
+        self.inbox_at.is_some_and(|at| at <= now())
     }
 
     /// A failure ends no run, since the items stay in the store.

@@ -1,7 +1,6 @@
 //! What makes a list of messages one that every provider accepts.
 
-use super::{ContentBlock, Dict, Message, Role};
-use serde_json::Value;
+use super::{ContentBlock, Message, Role};
 use std::collections::HashMap;
 
 /// Each call needs one result, in 'tool' messages that follow its own directly. The error is the first breach.
@@ -61,24 +60,10 @@ pub fn content_size(content: &[ContentBlock]) -> usize {
         ContentBlock::Image(media) | ContentBlock::File(media) => {
             media.data.as_deref().into_iter().chain(&media.url).map(String::len).sum()
         }
-        ContentBlock::ToolUse { input, .. } => arguments_size(input),
+        ContentBlock::ToolUse { input, .. } => super::to_json(input).len(),
         ContentBlock::ToolResult { content, .. } => content_size(content),
     };
     content.iter().map(size).sum()
-}
-
-/// Gives about the length of their JSON. It reads no text, since each request sizes every call in its history.
-fn arguments_size(arguments: &Dict) -> usize {
-    const SCALAR_BYTES: usize = 4;
-    fn size(value: &Value) -> usize {
-        match value {
-            Value::String(text) => text.len() + r#""""#.len(),
-            Value::Array(items) => "[]".len() + items.iter().map(|item| size(item) + ",".len()).sum::<usize>(),
-            Value::Object(fields) => arguments_size(fields),
-            _ => SCALAR_BYTES,
-        }
-    }
-    "{}".len() + arguments.iter().map(|(key, value)| key.len() + r#""":,"#.len() + size(value)).sum::<usize>()
 }
 
 /// If the text in `content` is over `most` bytes in all, it is cut and becomes one block, where the first was.

@@ -11,7 +11,7 @@ const MAX_NAME_CHARS: usize = 64;
 const EMPTY: &str = "(empty)";
 const ERROR_MARK: &str = "Error:";
 
-/// Most messages have one block, and every request lists the whole history, so one item needs no allocation.
+/// Most messages have one block, so a list of one needs no allocation.
 pub type Few<T> = SmallVec<[T; 1]>;
 
 pub enum Turn<'a> {

@@ -2,7 +2,7 @@
 //! copied, which spares a walk through every message. The body is the same either way.
 
 use super::{history::says_something, writer::Writer};
-use crate::protocol::{ContentBlock, Dict, Message, ModelRequest, Role, ToolSpec};
+use crate::protocol::{ContentBlock, Message, ModelRequest, Role, to_json};
 use crate::provider::Api;
 use hashlink::LinkedHashMap;
 use std::ops::Range;
@@ -13,13 +13,14 @@ const LEAST_MESSAGES: usize = 32;
 /// The bound for one provider, and for one session within it.
 const MOST_BYTES: usize = 32 << 20;
 const MOST_BYTES_EACH: usize = 4 << 20;
-/// So many of the model's last turns are encoded each time, since cache markers move along with them.
+/// This many of the model's last turns are encoded each time, since cache markers move along with them.
 const OPEN_TURNS: usize = 3;
 
 /// The first messages of a history, as they are in a body. The default one has none, and never takes any.
 #[derive(Default)]
 pub struct Prefix {
-    head: Option<Head>,
+    /// The JSON of all in a request that bears on how its messages are encoded.
+    head: Option<String>,
     /// While these are held, no other message can get their addresses.
     messages: Vec<Weak<Message>>,
     json: Vec<u8>,
@@ -27,16 +28,6 @@ pub struct Prefix {
     start: usize,
     /// Whether the model's turn that is under way at the prefix's end began with thinking.
     pub began_with_thinking: Option<bool>,
-}
-
-/// All of a request that bears on how its messages are encoded.
-#[derive(PartialEq)]
-struct Head {
-    api: Api,
-    model: String,
-    system: Option<String>,
-    tools: Vec<Arc<ToolSpec>>,
-    extra_body: Option<Dict>,
 }
 
 /// Messages that are encoded together. Any stretch but the first begins with a turn of the model.
@@ -88,7 +79,7 @@ impl Prefix {
     }
 
     fn bytes(&self) -> usize {
-        let head = self.head.as_ref().and_then(|head| head.system.as_ref()).map_or(0, String::len);
+        let head = self.head.as_ref().map_or(0, String::capacity);
         head + self.json.capacity() + self.messages.len() * size_of::<Message>()
     }
 }
@@ -128,8 +119,7 @@ impl Prefixes {
         if messages.len() < LEAST_MESSAGES {
             return Prefix::default();
         }
-        let (model, system, tools) = (model.clone(), system.clone(), tools.clone());
-        let head = Some(Head { api, model, system, tools, extra_body: options.extra_body.clone() });
+        let head = Some(to_json(&(api, model, system, tools, &options.extra_body)));
         let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let found = kept.remove(Arc::as_ptr(&messages[0]).addr());
         found

@@ -6,6 +6,8 @@ use serde::Serialize;
 
 /// A message takes about this much beside its content.
 const MESSAGE_BYTES: usize = 160;
+/// The fast escaper reserves six times a text's length, which is too much from here on.
+const LONG_TEXT_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Writer {
@@ -50,6 +52,9 @@ impl Writer {
     }
 
     fn string(&mut self, text: &str) -> &mut Self {
+        if text.len() > LONG_TEXT_BYTES {
+            return self.value(text);
+        }
         self.separate();
         json_escape_simd::escape_into(text, &mut self.bytes);
         self
