@@ -1,5 +1,5 @@
 // Installs runspool outside the checkout as a user would, from a tarball and from git, and uses it there.
-// It packs a copy of the working tree. RUNSPOOL_PROFILE=dev saves the release builds.
+// It packs a copy of the working tree. RUNSPOOL_PROFILE=dev saves the release build.
 import assert from 'node:assert/strict'
 import { execFileSync, spawnSync } from 'node:child_process'
 import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
@@ -20,7 +20,6 @@ const gitUrl = `git+${pathToFileURL(source)}`
 const env = { ...process.env, CARGO_TARGET_DIR: resolve(root, process.env.CARGO_TARGET_DIR ?? 'target') }
 // npm 12 refuses a git dependency without this.
 env.npm_config_allow_git = 'all'
-const profileDir = join(env.CARGO_TARGET_DIR, env.RUNSPOOL_PROFILE === 'dev' ? 'debug' : 'release')
 
 function run(cwd, command, ...args) {
   // These may compile for minutes, and the report comes only at the end.
@@ -39,8 +38,15 @@ function install(...args) {
   return dir
 }
 
+/** It builds by the same script as a tarball does, so the quick profile spares minutes and hides nothing. */
+function installFromGit(...flags) {
+  env.RUNSPOOL_PROFILE = 'dev'
+  return install(...flags, gitUrl)
+}
+
 function assertWorks(app) {
   assert.equal(run(app, process.execPath, 'run.mjs').trim(), '2 + 3 is 5')
+  const profileDir = join(env.CARGO_TARGET_DIR, env.RUNSPOOL_PROFILE === 'dev' ? 'debug' : 'release')
   const library = ['librunspool.so', 'librunspool.dylib'].map((name) => join(profileDir, name)).find(existsSync)
   const installed = readFileSync(join(app, 'node_modules', 'runspool', ADDON))
   assert.ok(installed.equals(readFileSync(library)), `the binary is not the one in ${profileDir}`)
@@ -152,10 +158,10 @@ test('a tarball', async (t) => {
   })
 })
 
-test('a git install builds, and runs an agent', () => assertWorks(install(gitUrl)))
+test('a git install builds, and runs an agent', () => assertWorks(installFromGit()))
 
 test('after a git install with --ignore-scripts, loading either works or says what to do', () => {
-  const app = install('--ignore-scripts', gitUrl)
+  const app = installFromGit('--ignore-scripts')
   // Some versions of npm prepare a git dependency whatever they are told.
   if (existsSync(join(app, 'node_modules', 'runspool', ADDON))) return assertWorks(app)
   assert.throws(() => run(app, process.execPath, 'run.mjs'), /runspool.* is missing.*without --ignore-scripts/)
