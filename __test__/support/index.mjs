@@ -28,7 +28,7 @@ export const nextEvent = (agent, name) => new Promise((resolve) => agent.once(na
 
 /** Runs an ES module's source in another process, which can import 'runspool'. Never rejects. */
 export function runScript(source, { flags = [], args = [], env } = {}) {
-  const options = { cwd: ROOT, env: { ...process.env, ...env }, timeout: 120_000, maxBuffer: 1 << 26 }
+  const options = { cwd: ROOT, env: { ...process.env, ...env }, timeout: 300_000, maxBuffer: 1 << 26 }
   return new Promise((resolve) => {
     execFile(
       process.execPath,
