@@ -70,9 +70,9 @@ export class Agent<Deps = AnyDeps> {
     coreOf = (agent) => agent.#core
   }
 
-  constructor(options?: AgentOptions<Deps>)
+  constructor(options?: Loose<AgentOptions<Deps>>)
   /** @internal */
-  constructor(options: AgentOptions<Deps>, kind: Kind)
+  constructor(options: Loose<AgentOptions<Deps>>, kind: Kind)
   constructor(options: AgentOptions = {}, kind?: Kind) {
     const shape = kind?.fields ? check.shape({ ...AGENT_FIELDS, ...kind.fields }) : agentOptions
     shape(options, 'options')

@@ -1,5 +1,6 @@
 // Each kind of agent only names one of the strategies in Rust.
 import type { AnyDeps } from '../contracts/context.js'
+import type { Loose } from '../contracts/messages.js'
 import * as check from '../util/check.js'
 import { Agent } from './agent.js'
 import type { AgentOptions } from './options.js'
@@ -46,7 +47,7 @@ export class ReActAgent<Deps = AnyDeps> extends Agent<Deps> {}
 
 /** Makes a plan, using its tools to look around, and stops there. The plan is in `result.plan`. */
 export class PlannerAgent<Deps = AnyDeps> extends Agent<Deps> {
-  constructor(options: PlannerOptions<Deps> = {}) {
+  constructor(options: Loose<PlannerOptions<Deps>> = {}) {
     super(options, {
       fields: { maxPlanSteps: check.positive },
       strategy: () => ({ type: 'planner', maxPlanSteps: options.maxPlanSteps }),
@@ -56,14 +57,14 @@ export class PlannerAgent<Deps = AnyDeps> extends Agent<Deps> {
 
 /** Plans, works step by step, and revises the plan when steps fail. */
 export class PlanSolveAgent<Deps = AnyDeps> extends Agent<Deps> {
-  constructor(options: PlanOptions<Deps> = {}) {
+  constructor(options: Loose<PlanOptions<Deps>> = {}) {
     super(options, { fields: PLAN_FIELDS, strategy: () => ({ type: 'plan-solve', ...planSettings(options) }) })
   }
 }
 
 /** Sends a simple task straight to reasoning and acting, and plans a hard one first. */
 export class FusionAgent<Deps = AnyDeps> extends Agent<Deps> {
-  constructor(options: FusionOptions<Deps> = {}) {
+  constructor(options: Loose<FusionOptions<Deps>> = {}) {
     super(options, {
       fields: { ...PLAN_FIELDS, routing: check.oneOf(...Object.keys(ROUTES)) },
       strategy: () => ({ type: ROUTES[options.routing ?? 'auto'], ...planSettings(options) }),
@@ -73,7 +74,7 @@ export class FusionAgent<Deps = AnyDeps> extends Agent<Deps> {
 
 /** Splits a task into a graph of sub-agent jobs, runs those that are ready side by side, and joins the results. */
 export class OrchestratorAgent<Deps = AnyDeps> extends Agent<Deps> {
-  constructor(options: OrchestratorOptions<Deps> = {}) {
+  constructor(options: Loose<OrchestratorOptions<Deps>> = {}) {
     super(options, {
       fields: { maxRounds: check.positive, maxParallelNodes: check.positive, maxTotalNodes: check.positive },
       strategy: () => {

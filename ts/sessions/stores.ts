@@ -1,4 +1,5 @@
 import { resolve } from 'node:path'
+import type { Loose } from '../contracts/messages.js'
 import { checkStoreCall, OPTIONAL_STORE_METHODS, type SessionStore, STORE_METHODS } from '../contracts/session-store.js'
 import type {
   Admission,
@@ -106,7 +107,7 @@ export class BuiltinStore implements SessionStore {
  * with 'session_not_found'. The store warns if the process exits while it holds a wait.
  */
 export class MemoryStore extends BuiltinStore {
-  constructor(options: { maxSessions?: number } = {}) {
+  constructor(options: Loose<{ maxSessions?: number }> = {}) {
     check.shape({ maxSessions: check.count })(options, 'options')
     super(addon.NativeStore.memory(host(), options.maxSessions ?? DEFAULT_MAX_SESSIONS))
   }
@@ -115,7 +116,7 @@ export class MemoryStore extends BuiltinStore {
 /** Processes may share the file. A holder that died is replaced at once, and a frozen one after `leaseMs` (30 s). */
 export class SqliteStore extends BuiltinStore {
   /** With `create: false`, a missing file is an error. The file is opened in the background. */
-  constructor(path: string, options: { leaseMs?: number; create?: boolean } = {}) {
+  constructor(path: string, options: Loose<{ leaseMs?: number; create?: boolean }> = {}) {
     check.filled(path, 'path')
     if (path === ':memory:') throw check.invalid('path must name a file. For sessions in memory, use MemoryStore.')
     check.shape({ leaseMs: check.positive, create: check.boolean })(options, 'options')

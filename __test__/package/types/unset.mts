@@ -1,5 +1,5 @@
 // An option may be `undefined`, as a variable of the environment or the last page's cursor is.
-import { Agent, AnthropicProvider, OpenAIProvider } from 'runspool'
+import { Agent, AnthropicProvider, OpenAIProvider, PlanSolveAgent, SqliteStore } from 'runspool'
 
 declare const maybe: string | undefined
 declare const signal: AbortSignal | undefined
@@ -8,6 +8,9 @@ new AnthropicProvider({ model: 'm', apiKey: maybe })
 // @ts-expect-error A required option may not.
 new OpenAIProvider({ model: maybe })
 const agent = new Agent({ llm: new OpenAIProvider({ model: 'm', apiKey: maybe, baseURL: maybe }) })
+new Agent({ name: maybe, systemPrompt: maybe, store: maybe === undefined ? undefined : new SqliteStore(maybe) })
+new PlanSolveAgent({ systemPrompt: maybe })
+new SqliteStore('agent.db', { leaseMs: maybe?.length })
 
 await agent.run('Go', { sessionId: maybe, signal })
 await agent.resume('s', { by: maybe })

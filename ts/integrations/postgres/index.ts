@@ -1,3 +1,4 @@
+import type { Loose } from '../../contracts/messages.js'
 import type { SessionStore } from '../../contracts/session-store.js'
 import { checkStoreCall } from '../../contracts/session-store.js'
 import type {
@@ -78,7 +79,7 @@ export class PostgresStore implements SessionStore {
   #closed?: Promise<void>
   #swept = false
 
-  constructor(options: PostgresStoreOptions) {
+  constructor(options: Loose<PostgresStoreOptions>) {
     checkOptions(options, 'options')
     if ((options.pool === undefined) === (options.connectionString === undefined)) {
       throw invalid('PostgresStore needs one of options.pool and options.connectionString, and not both.')
