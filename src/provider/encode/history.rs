@@ -114,8 +114,9 @@ pub fn turns<'a>(
     turns
 }
 
-/// Ends the history with `text` from the user.
-pub fn add_user_text(turns: &mut Vec<Turn>, text: String) {
+/// Ends the history with the user's words for a forced `tool_choice`, if the model takes none.
+pub fn force_in_words(target: Target, request: &ModelRequest, stretch: &Stretch, turns: &mut Vec<Turn>) {
+    let Some(text) = super::forced_in_words(target, request).filter(|_| stretch.is_last) else { return };
     match turns.last_mut() {
         Some(Turn::User { parts, .. }) => parts.push(Part::Text(text.into())),
         _ => turns.push(Turn::User { results: Few::new(), parts: smallvec![Part::Text(text.into())] }),

@@ -6,8 +6,8 @@ use crate::provider::encode::media::{self, UrlOf};
 use crate::provider::encode::prefix::Prefix;
 use crate::provider::encode::writer::Writer;
 use crate::provider::encode::{
-    Encoded, enforced_output, forced_in_words, merged_settings, reasoning_effort, schema, stop_sequences,
-    system_prompt, tool_choice, write_tools,
+    Encoded, enforced_output, merged_settings, reasoning_effort, schema, stop_sequences, system_prompt, tool_choice,
+    write_tools,
 };
 use crate::provider::{Provenance, target::Target};
 use serde_json::{Value, json};
@@ -47,9 +47,7 @@ pub fn encode(target: Target, request: &ModelRequest, prefix: &mut Prefix) -> Re
         out.key("input").open(b'[');
         for stretch in prefix.write(&mut out, request) {
             let mut turns = history::turns(target, request, &stretch, &sends_item);
-            if let Some(words) = forced_in_words(target, request).filter(|_| stretch.is_last) {
-                history::add_user_text(&mut turns, words);
-            }
+            history::force_in_words(target, request, &stretch, &mut turns);
             for turn in turns {
                 match turn {
                     Turn::System(text) => _ = out.typed("message").text("role", "system").text("content", text).end(),
