@@ -7,13 +7,14 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("protocol", &[]),
     ("json_schema", &["protocol"]),
     ("ranking", &[]),
+    ("file_system", &[]),
     ("provider", &["protocol", "json_schema"]),
-    ("store", &["protocol"]),
+    ("store", &["protocol", "file_system"]),
     ("log", &["protocol"]),
     ("strategy", &["protocol", "log"]),
     ("run", &["protocol", "json_schema", "ranking", "log", "strategy"]),
     ("driver", &["protocol", "provider", "store", "log", "run"]),
-    ("builtin", &["protocol", "ranking", "store", "log", "strategy", "run"]),
+    ("builtin", &["protocol", "ranking", "file_system", "store", "log", "strategy", "run"]),
     ("node", &["protocol", "provider", "store", "run", "driver", "builtin"]),
 ];
 const PURE: &[&str] = &["json_schema", "ranking", "log", "strategy", "run"];
