@@ -109,7 +109,9 @@ impl<'a> Process<'a> {
 
     fn turn(&mut self) -> ControlFlow<()> {
         self.commit()?;
-        for effect in self.machine.poll_effects().collect::<Vec<_>>() {
+        // Only a whole session has older messages to keep, and that must not change the dice.
+        let effects = self.machine.poll_effects().filter(|effect| !matches!(effect, Effect::KeepOlder(_)));
+        for effect in effects.collect::<Vec<_>>() {
             self.fault(1, "crash among effects")?;
             self.world.trace(format_args!("effect {effect:?}"));
             self.world.steps.iter_mut().for_each(|steps| steps.push(format!("{effect:?}")));
