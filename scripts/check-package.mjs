@@ -5,7 +5,7 @@ import { execFileSync, spawnSync } from 'node:child_process'
 import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join, resolve } from 'node:path'
-import { after, before, test } from 'node:test'
+import { after, afterEach, before, test } from 'node:test'
 import { fileURLToPath, pathToFileURL } from 'node:url'
 import { pagesIn } from './llms.mjs'
 
@@ -43,6 +43,10 @@ function installFromGit(...flags) {
   env.RUNSPOOL_PROFILE = 'dev'
   return install(...flags, gitUrl)
 }
+
+afterEach(() => {
+  env.RUNSPOOL_PROFILE = process.env.RUNSPOOL_PROFILE
+})
 
 function assertWorks(app) {
   assert.equal(run(app, process.execPath, 'run.mjs').trim(), '2 + 3 is 5')

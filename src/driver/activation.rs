@@ -50,7 +50,7 @@ pub async fn run(
     };
     let outcome = catch_panic(driver.work(start, held, &config)).await.unwrap_or_else(Outcome::failed);
     driver.inputs.close();
-    driver.release(HostEvent::Done { caller: None, outcome }).await;
+    driver.release(HostEvent::Done { caller: None, outcome: outcome.into() }).await;
 }
 
 struct Driver {
@@ -297,7 +297,7 @@ impl Driver {
                 Effect::Seal => self.inputs.seal(),
                 Effect::Unseal => self.inputs.unseal(),
                 Effect::Park { timed } => next = Next::Park { timed },
-                Effect::End(outcome) => return Next::End(Box::new(outcome)),
+                Effect::End(outcome) => return Next::End(outcome),
             }
         }
         next

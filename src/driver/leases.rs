@@ -235,16 +235,17 @@ impl LeaseGuard {
     /// As [`Self::append`], with a snapshot if one is due. `session` is the state that the commit leads to.
     pub async fn append_from(&self, commit: Commit, session: &Session) -> Result<()> {
         let is_due = !commit.records.is_empty() && lock(&self.bookmark).wants_snapshot(session);
-        self.write(commit, is_due.then(|| session.clone())).await
+        self.write(commit, is_due.then(|| Box::new(session.clone()))).await
     }
 
-    async fn write(&self, commit: Commit, to_snapshot: Option<Session>) -> Result<()> {
+    /// The session is boxed, since every write would otherwise copy room for one at each await.
+    async fn write(&self, commit: Commit, to_snapshot: Option<Box<Session>>) -> Result<()> {
         let (count, expected_seq, durable) = (commit.records.len(), commit.expected_seq, commit.durable);
         let (lease, mut bookmark) = (self.lease.clone(), self.bookmark());
         let held_bytes = if to_snapshot.is_some() { bookmark.bytes } else { 0 };
         let bytes = held_bytes.saturating_add(commit.records.iter().map(heavy::of_record).sum());
         let encode = move || {
-            let snapshot = to_snapshot.and_then(|session| bookmark.try_snapshot(session));
+            let snapshot = to_snapshot.and_then(|session| bookmark.try_snapshot(*session));
             Ok((append_of(lease, commit, &mut bookmark, snapshot), bookmark))
         };
         let (append, bookmark) = by_size(bytes, encode).await?;

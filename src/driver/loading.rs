@@ -80,8 +80,9 @@ impl Sessions {
                 }
             }
         }
-        let mut folded = Folded { stays_whole: reach == Reach::Whole, ..Folded::new(id) };
+        let session_id = id.to_owned();
         let fold = move |records: &[String]| {
+            let mut folded = Folded { stays_whole: reach == Reach::Whole, ..Folded::new(&session_id) };
             folded.read(records)?;
             if is_snapshot_useless {
                 folded.bookmark.forget_snapshot();

@@ -42,7 +42,7 @@ impl ModelCalls {
         &mut self,
         op: OpId,
         provider: Handle,
-        request: ModelRequest,
+        request: Box<ModelRequest>,
         api_key: Option<String>,
         max_wait: Duration,
     ) {

@@ -15,13 +15,13 @@ pub enum HostCall {
     /// Runs onInput.
     Input { messages: Vec<Message>, guards: Guards },
     /// Runs onPreReasoning.
-    PreReasoning { model: String, options: GenerateOptions, messages: Vec<Piece>, tools: Vec<String> },
+    PreReasoning { model: String, options: Box<GenerateOptions>, messages: Vec<Piece>, tools: Vec<String> },
     /// Calls a provider's `apiKey` function, before each attempt.
     ApiKey { provider: Handle },
     /// Calls a provider that is written in JavaScript.
-    Chat { provider: Handle, head: RequestHead, messages: Vec<Piece>, summarises: bool },
+    Chat { provider: Handle, head: Box<RequestHead>, messages: Vec<Piece>, summarises: bool },
     /// Runs onPostReasoning.
-    PostReasoning { model: String, options: GenerateOptions, message: Message },
+    PostReasoning { model: String, options: Box<GenerateOptions>, message: Message },
     /// Checks a tool's arguments against its Standard Schema.
     CheckArgs { tool: Handle, args: Dict },
     /// Runs onPreActing.

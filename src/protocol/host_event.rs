@@ -48,7 +48,7 @@ pub enum HostEvent {
     /// A sub-agent has ended.
     ChildEnded { conclusion: Conclusion, usage: TokenUsage },
     /// The host's copy of the conversation lacks this.
-    Mirror(MirrorUpdate),
+    Mirror(Box<MirrorUpdate>),
     /// This is the system prompt of the next model call, for steering hooks. It is empty if there is none.
     System { text: String },
     /// The conversation has made this many model calls.
@@ -72,11 +72,11 @@ pub enum HostEvent {
     /// The plan has changed.
     Plan { plan: Vec<PlanStep>, change: PlanChange },
     /// This is the trajectory's view of a record, for onEvent.
-    Event(PackedEvent),
+    Event(Box<PackedEvent>),
     /// The records up to `seq` are stored.
     Persisted { seq: u64 },
     /// A wait has opened. If an `interrupt()` awaits it, `request` names that.
-    Waiting { wait: Wait, request: Option<RequestId> },
+    Waiting { wait: Box<Wait>, request: Option<RequestId> },
     /// A wait was decided.
     Decided { id: String, decision: Dict },
     /// The conversation has its answer, for onFinish.
@@ -97,7 +97,7 @@ pub enum HostEvent {
     /// `commands` counts those that it has dealt with, so that the host can tell if one is still under way.
     Parked { timed: bool, commands: u64 },
     /// One caller has its outcome. With no `caller`, the run is over for all of them.
-    Done { caller: Option<CallerId>, outcome: Outcome },
+    Done { caller: Option<CallerId>, outcome: Box<Outcome> },
     /// A piece of a reply has arrived.
     #[serde(untagged)]
     Delta(Delta),

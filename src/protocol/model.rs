@@ -2,6 +2,7 @@
 
 use super::{ContentBlock, Dict, Message, Parameters};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_with::skip_serializing_none;
 use std::{collections::BTreeMap, ops::AddAssign, sync::Arc};
 use ts_rs::TS;
@@ -14,6 +15,14 @@ pub struct ToolSpec {
     /// JSON Schema.
     #[ts(as = "Dict")]
     pub parameters: Parameters,
+}
+
+impl ToolSpec {
+    /// Describes one of the runtime's own tools. `parameters` is an object.
+    pub fn builtin(name: &str, description: &str, parameters: Value) -> Self {
+        let parameters = if let Value::Object(schema) = parameters { schema } else { Dict::new() };
+        Self { name: name.into(), description: description.into(), parameters: parameters.into() }
+    }
 }
 
 /// Whether the model may, must or must not call a tool.

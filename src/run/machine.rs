@@ -43,7 +43,7 @@ pub enum Effect {
     Show(ConversationId, Vec<Delta>),
     /// Post a request to a model, and give its deltas and its end back as inputs. A `retry-after` that another call
     /// was given may hold it back for up to `max_wait_ms`.
-    CallModel { op: OpId, provider: Handle, request: ModelRequest, api_key: Option<String>, max_wait_ms: u64 },
+    CallModel { op: OpId, provider: Handle, request: Box<ModelRequest>, api_key: Option<String>, max_wait_ms: u64 },
     /// Drop that request.
     AbortModel(OpId),
     /// Fetch a stored record, and give back as an input what this makes of it.
@@ -55,7 +55,7 @@ pub enum Effect {
     /// Free the session, and take it again before the next input. `timed` is true if a deadline will wake the run.
     Park { timed: bool },
     /// Free the session, then give this outcome to all callers.
-    End(Outcome),
+    End(Box<Outcome>),
 }
 
 /// One activation of a run: one process's work on it, from `run` or `resume` until it ends or returns its waits.

@@ -1,6 +1,6 @@
 //! The orchestrator: a graph of jobs, each done by a sub-agent, inside one call of `submit_jobs`.
 
-use super::{Builtin, Position, Progress, Verdict, change, parse, refuse_plan, spec, sub_agents};
+use super::{Builtin, Position, Progress, Verdict, change, parse, refuse_plan, sub_agents};
 use crate::log::Call;
 use crate::protocol::*;
 use serde::Deserialize;
@@ -53,7 +53,8 @@ pub fn submit_jobs(agents: &[Profile]) -> (Builtin, ToolSpec) {
     let job = json!({ "type": "object", "properties": properties, "required": ["id", "agent", "input"] });
     let jobs = json!({ "type": "array", "items": job, "minItems": 1 });
     let parameters = json!({ "type": "object", "properties": { "jobs": jobs }, "required": ["jobs"] });
-    (Builtin::SubmitJobs, spec(SUBMIT_JOBS, "Run a graph of sub-agent jobs, and get their results.".into(), parameters))
+    let description = "Run a graph of sub-agent jobs, and get their results.";
+    (Builtin::SubmitJobs, ToolSpec::builtin(SUBMIT_JOBS, description, parameters))
 }
 
 pub fn judge(at: &Position, settings: JobSettings, args: &Dict) -> Verdict {

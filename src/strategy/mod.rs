@@ -9,7 +9,6 @@ mod team;
 use crate::log::{Call, Conversation, Session};
 use crate::protocol::*;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use std::sync::Arc;
 
 pub use jobs::SUBMIT_JOBS;
@@ -201,11 +200,6 @@ impl Position<'_> {
 /// A message from the runtime to the model.
 pub fn tell(text: impl Into<String>) -> Entry {
     Entry::MessageAdded { message: Arc::new(Message::user(text)), source: Source::Runtime }
-}
-
-fn spec(name: &str, description: String, parameters: Value) -> ToolSpec {
-    let Value::Object(parameters) = parameters else { return spec(name, description, Value::Object(Dict::new())) };
-    ToolSpec { name: name.into(), description, parameters: parameters.into() }
 }
 
 fn parse<T: DeserializeOwned>(args: &Dict) -> Result<T, String> {

@@ -1,6 +1,6 @@
 //! Plans that the agent works through itself: the planner, plan-solve and fusion.
 
-use super::{Builtin, Move, Position, Verdict, change, parse, refuse_plan, spec, tell};
+use super::{Builtin, Move, Position, Verdict, change, parse, refuse_plan, tell};
 use crate::log::Due;
 use crate::protocol::*;
 use serde::Deserialize;
@@ -36,13 +36,13 @@ pub fn submit_plan(settings: PlanSettings) -> (Builtin, ToolSpec) {
         json!({ "type": "array", "items": { "type": "string" }, "minItems": 1, "maxItems": max_steps(settings) });
     let parameters = json!({ "type": "object", "properties": { "steps": steps }, "required": ["steps"] });
     let description = "Submit the steps that remain to be done, in order, each as one short sentence.";
-    (Builtin::SubmitPlan, spec(SUBMIT_PLAN, description.into(), parameters))
+    (Builtin::SubmitPlan, ToolSpec::builtin(SUBMIT_PLAN, description, parameters))
 }
 
 pub fn fail_step() -> (Builtin, ToolSpec) {
     let parameters =
         json!({ "type": "object", "properties": { "reason": { "type": "string" } }, "required": ["reason"] });
-    (Builtin::FailStep, spec(FAIL_STEP, "Say that the current step cannot be done, and why.".into(), parameters))
+    (Builtin::FailStep, ToolSpec::builtin(FAIL_STEP, "Say that the current step cannot be done, and why.", parameters))
 }
 
 pub fn lacks_first_plan(at: &Position) -> bool {

@@ -1,6 +1,6 @@
 //! Handing one task to one sub-agent.
 
-use super::{Builtin, Position, Progress, Verdict, parse, spec};
+use super::{Builtin, Position, Progress, Verdict, parse};
 use crate::log::{Call, Conversation};
 use crate::protocol::*;
 use serde::Deserialize;
@@ -19,7 +19,7 @@ pub fn spawn_tool(agents: &[Profile]) -> (Builtin, ToolSpec) {
     let properties = json!({ "name": name_schema(agents), "input": input });
     let parameters = json!({ "type": "object", "properties": properties, "required": ["name", "input"] });
     let description = format!("Hand a task to a sub-agent, and get its answer. The sub-agents:\n{}", roster(agents));
-    (Builtin::Spawn, spec(SPAWN_SUBAGENT, description, parameters))
+    (Builtin::Spawn, ToolSpec::builtin(SPAWN_SUBAGENT, &description, parameters))
 }
 
 pub fn name_schema(agents: &[Profile]) -> Value {

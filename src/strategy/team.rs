@@ -1,6 +1,6 @@
 //! Handing the conversation to another agent, and calling another agent as a tool.
 
-use super::{Builtin, Position, Progress, Verdict, spec, sub_agents};
+use super::{Builtin, Position, Progress, Verdict, sub_agents};
 use crate::log::Call;
 use crate::protocol::*;
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ pub fn transfer_tool(Profile { name, description, .. }: &Profile) -> (Builtin, T
     let about = description.as_deref().unwrap_or_default();
     let description = format!("Hand the conversation over to {name}, who sees all of it and answers next. {about}");
     let parameters = json!({ "type": "object", "properties": {} });
-    (Builtin::Transfer, spec(&format!("{TRANSFER_PREFIX}{name}"), description.trim_end().into(), parameters))
+    (Builtin::Transfer, ToolSpec::builtin(&format!("{TRANSFER_PREFIX}{name}"), description.trim_end(), parameters))
 }
 
 /// The target reads this as the latest message, so it also says who is to speak.

@@ -62,7 +62,7 @@ fn run(wrong: Option<(usize, &HostReply)>) -> (Outcome, Vec<(HostCall, HostReply
                     inputs.push_back(Input::Command(Command::Reply { id, reply }));
                 }
                 Effect::Seal => inputs.push_back(Input::Sealed),
-                Effect::End(outcome) => return (outcome, calls),
+                Effect::End(outcome) => return (*outcome, calls),
                 _ => {}
             }
         }

@@ -132,7 +132,7 @@ fn ask(session: &mut Session, setup: &Setup, servers: &[Server], dice: &mut Dice
             match effect {
                 Effect::CallModel { op, provider, request, .. } => {
                     inputs.push_back(Input::ModelEnded(op, servers[provider as usize].reply_to(&request, dice)));
-                    requests.push(request);
+                    requests.push(*request);
                 }
                 Effect::Emit(_, HostEvent::Call { id, call: HostCall::Chat { provider, head, messages, .. } }) => {
                     let request = head.with_messages(session[ROOT].assemble(&messages));
@@ -141,8 +141,8 @@ fn ask(session: &mut Session, setup: &Setup, servers: &[Server], dice: &mut Dice
                     requests.push(request);
                 }
                 Effect::Seal => inputs.push_back(Input::Sealed),
-                Effect::End(Outcome { conclusion, .. }) => {
-                    assert!(matches!(conclusion, Conclusion::Succeeded { .. }), "{conclusion:?}");
+                Effect::End(outcome) => {
+                    assert!(matches!(outcome.conclusion, Conclusion::Succeeded { .. }), "{outcome:?}");
                     assert!(session == machine.session(), "the stored records say something else than the run knew");
                     return requests;
                 }

@@ -77,7 +77,7 @@ impl FakeHost {
             HostEvent::Waiting { wait, .. } => has(&|it| matches!(it, Entry::WaitOpened(it) if it.id == wait.id)),
             HostEvent::Decided { id, .. } => has(&|it| matches!(it, Entry::WaitClosed { id: its, .. } if its == id)),
             HostEvent::Parked { .. } => !is_held,
-            HostEvent::Done { outcome: Outcome { conclusion: Conclusion::Succeeded { .. }, .. }, .. } => {
+            HostEvent::Done { outcome, .. } if matches!(outcome.conclusion, Conclusion::Succeeded { .. }) => {
                 !is_held && has(&|it| matches!(it, Entry::Succeeded { .. }))
             }
             _ => true,

@@ -29,18 +29,11 @@ pub fn encode(target: Target, request: &ModelRequest, prefix: &mut Prefix) -> En
         let sends_item = |block: &ContentBlock| provenance.models_own(block.provider_data()).is_some();
         out.key("messages").open(b'[');
         system_prompt(request).into_iter().for_each(|text| system(&mut out, text));
-        for stretch in prefix.write(&mut out, request) {
-            let mut turns = history::turns(target, request, &stretch, &sends_item);
-            history::force_in_words(target, request, &stretch, &mut turns);
-            for turn in turns {
-                match turn {
-                    Turn::System(text) => system(&mut out, &text),
-                    Turn::User { results, parts } => user(&mut out, target, results, parts),
-                    Turn::Assistant(blocks) => assistant(&mut out, target, &provenance, request, &blocks),
-                }
-            }
-            prefix.take_in(&out, request, stretch);
-        }
+        history::write_turns(&mut out, target, request, prefix, &sends_item, |out, turn| match turn {
+            Turn::System(text) => system(out, &text),
+            Turn::User { results, parts } => user(out, target, results, parts),
+            Turn::Assistant(blocks) => assistant(out, target, &provenance, request, &blocks),
+        });
         out.close(b']');
     }
     Encoded { body: out.finish(&settings), provenance }

@@ -1,6 +1,7 @@
 //! Turns a session's messages into turns that any server accepts, whichever provider they came from.
 
-use super::{media, prefix::Stretch};
+use super::prefix::{Prefix, Stretch};
+use super::{media, writer::Writer};
 use crate::protocol::{ContentBlock, Media, ModelRequest, Role};
 use crate::provider::{provenance::fingerprint, target::Target};
 use smallvec::{SmallVec, smallvec};
@@ -55,6 +56,23 @@ impl<'a> ToolResult<'a> {
             user_parts.extend(attachments);
             self.parts.push(Part::Text("[Its attachments are in the next user message.]".into()));
         }
+    }
+}
+
+/// Writes the whole history: the part that `prefix` has kept, and then each later turn with `write`.
+pub fn write_turns<'a>(
+    out: &mut Writer,
+    target: Target,
+    request: &'a ModelRequest,
+    prefix: &mut Prefix,
+    sends_item: &dyn Fn(&ContentBlock) -> bool,
+    mut write: impl FnMut(&mut Writer, Turn<'a>),
+) {
+    for stretch in prefix.write(out, request) {
+        let mut turns = turns(target, request, &stretch, sends_item);
+        force_in_words(target, request, &stretch, &mut turns);
+        turns.into_iter().for_each(|turn| write(out, turn));
+        prefix.take_in(out, request, stretch);
     }
 }
 

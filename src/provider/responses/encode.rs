@@ -45,20 +45,11 @@ pub fn encode(target: Target, request: &ModelRequest, prefix: &mut Prefix) -> Re
         };
         let mut programs = Programs::default();
         out.key("input").open(b'[');
-        for stretch in prefix.write(&mut out, request) {
-            let mut turns = history::turns(target, request, &stretch, &sends_item);
-            history::force_in_words(target, request, &stretch, &mut turns);
-            for turn in turns {
-                match turn {
-                    Turn::System(text) => _ = out.typed("message").text("role", "system").text("content", text).end(),
-                    Turn::User { results, parts } => user(&mut out, results, parts, &programs),
-                    Turn::Assistant(blocks) => {
-                        assistant(&mut out, target, &provenance, request, &blocks, &mut programs)
-                    }
-                }
-            }
-            prefix.take_in(&out, request, stretch);
-        }
+        history::write_turns(&mut out, target, request, prefix, &sends_item, |out, turn| match turn {
+            Turn::System(text) => _ = out.typed("message").text("role", "system").text("content", text).end(),
+            Turn::User { results, parts } => user(out, results, parts, &programs),
+            Turn::Assistant(blocks) => assistant(out, target, &provenance, request, &blocks, &mut programs),
+        });
         out.close(b']');
     }
     Ok(Encoded { body: out.finish(&settings), provenance })

@@ -23,7 +23,7 @@ impl Context {
             self.emit(conv, HostEvent::ExpectsOutput);
         }
         if let Some(event) = wants_events.then(|| event_of(self.session(), record)).flatten() {
-            self.emit(conv, HostEvent::Event(event));
+            self.emit(conv, HostEvent::Event(event.into()));
             self.host.await_observers(conv);
         }
         if let Some((event, observers)) = self.host_event_of(conv, &record.entry) {
@@ -148,7 +148,7 @@ impl Context {
             if let Some(older) = update.skipped.as_ref().and_then(|_| self[ROOT].messages.older()) {
                 self.host.perform(Effect::KeepOlder(older));
             }
-            self.emit(conv, HostEvent::Mirror(update));
+            self.emit(conv, HostEvent::Mirror(update.into()));
         }
         self.shown(conv).mirror = mirror;
     }

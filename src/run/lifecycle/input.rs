@@ -230,7 +230,7 @@ impl Lifecycle {
             return self.end(cx, Outcome::failed(error));
         }
         self.callers.retain(|other| other.id != caller);
-        cx.emit(ROOT, HostEvent::Done { caller: Some(caller), outcome: Outcome::failed(error) });
+        cx.emit(ROOT, HostEvent::Done { caller: Some(caller), outcome: Outcome::failed(error).into() });
     }
 }
 

@@ -127,7 +127,7 @@ impl Lifecycle {
 
     fn end(&mut self, cx: &mut Context, outcome: Outcome) {
         self.state = State::Over;
-        cx.host.perform(Effect::End(outcome));
+        cx.host.perform(Effect::End(outcome.into()));
     }
 
     fn end_stopped(&mut self, cx: &mut Context) {
@@ -170,7 +170,7 @@ impl Lifecycle {
             let waiting = suspend(cx);
             for Caller { id, .. } in self.callers.extract_if(.., |caller| !caller.holds) {
                 let outcome = report(cx, waiting.clone());
-                cx.emit(ROOT, HostEvent::Done { caller: Some(id), outcome });
+                cx.emit(ROOT, HostEvent::Done { caller: Some(id), outcome: outcome.into() });
             }
             cx.host.perform(Effect::Park { timed: is_timed });
         } else if self.try_seal(cx) {

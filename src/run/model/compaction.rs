@@ -16,7 +16,7 @@ const CACHE_LIFE_MS: u64 = 5 * 60 * 1000;
 
 /// Gives the model call for a summary, if the context is near its limit and a summary would help. One that
 /// `is_put_off` waits for the limit itself.
-pub(super) fn when_near_limit(cx: &Context, conv: ConversationId, is_put_off: bool) -> Option<Attempt> {
+pub(super) fn when_near_limit(cx: &Context, conv: ConversationId, is_put_off: bool) -> Option<Box<Attempt>> {
     let (settings, state) = (cx.setup().compaction.as_ref()?, &cx[conv]);
     let model = cx.models(conv).into_iter().next()?;
     let window = size::window(cx, &model);
@@ -38,7 +38,7 @@ pub(super) fn when_near_limit(cx: &Context, conv: ConversationId, is_put_off: bo
 }
 
 /// Gives the model call for a summary of an idle session. It keeps as few turns as it may.
-pub(super) fn on_request(cx: &Context) -> Option<Attempt> {
+pub(super) fn on_request(cx: &Context) -> Option<Box<Attempt>> {
     let keep = cx.setup().compaction.as_ref().and_then(|settings| settings.keep_turns).unwrap_or(1);
     let goal = start_of_turns(&cx[ROOT], keep)?;
     let may_be_cached = cx.now().saturating_sub(cx.session().updated_at) < CACHE_LIFE_MS;
@@ -49,7 +49,7 @@ pub(super) fn on_request(cx: &Context) -> Option<Attempt> {
 }
 
 /// Asks for a summary at the end of the conversation's own request to `model`, if it fits in what that leaves free.
-fn up_to(cx: &Context, conv: ConversationId, model: &Model, goal: usize, occasion: Occasion) -> Option<Attempt> {
+fn up_to(cx: &Context, conv: ConversationId, model: &Model, goal: usize, occasion: Occasion) -> Option<Box<Attempt>> {
     let (state, window) = (&cx[conv], size::window(cx, model));
     let attempt = summary::begin(cx, conv, goal, window, occasion)?;
     let (kept, cuts) = ([Piece::Range(goal, state.messages.len())], state.trims.current(&model.name));
@@ -59,19 +59,19 @@ fn up_to(cx: &Context, conv: ConversationId, model: &Model, goal: usize, occasio
 }
 
 /// Gives the model call for a summary after the `refused` request proved too long. It keeps as few turns as it may.
-pub(super) fn of_old_turns(cx: &Context, refused: &Attempt) -> Option<Attempt> {
+pub(super) fn of_old_turns(cx: &Context, refused: &Attempt) -> Option<Box<Attempt>> {
     let keep = cx.setup().compaction.as_ref()?.keep_turns.unwrap_or(1);
     first_that_helps(cx, refused, [keep, 1].map(|keep| start_of_turns(&cx[refused.conv], keep)))
 }
 
 /// This is the last resort, for a turn that is too long even with its texts cut. A user's last message stays if it can.
-pub(super) fn of_latest_turn(cx: &Context, refused: &Attempt) -> Option<Attempt> {
+pub(super) fn of_latest_turn(cx: &Context, refused: &Attempt) -> Option<Box<Attempt>> {
     let messages = &cx[refused.conv].messages;
     let last_input = messages.last().filter(|last| last.role == Role::User).map(|_| messages.len() - 1);
     first_that_helps(cx, refused, [last_input, Some(messages.len())])
 }
 
-fn first_that_helps(cx: &Context, refused: &Attempt, goals: [Option<usize>; 2]) -> Option<Attempt> {
+fn first_that_helps(cx: &Context, refused: &Attempt, goals: [Option<usize>; 2]) -> Option<Box<Attempt>> {
     let (state, window) = (&cx[refused.conv], size::window(cx, &refused.model));
     if window.is_some_and(|window| size::of_head(&refused.head) > window) {
         return None;

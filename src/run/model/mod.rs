@@ -44,20 +44,20 @@ enum Work {
     /// The host is making the system prompt.
     Prompt,
     /// onPreReasoning is running. `history` is how many messages it was shown.
-    PreReasoning { attempt: Attempt, history: usize },
+    PreReasoning { attempt: Box<Attempt>, history: usize },
     /// The request is recorded, and waits for the observers or for the time of its retry.
-    Ready { attempt: Attempt, not_before: Millis },
+    Ready { attempt: Box<Attempt>, not_before: Millis },
     /// The host is fetching the API key.
-    ApiKey(Attempt),
+    ApiKey(Box<Attempt>),
     /// The model is replying.
-    Streaming(Attempt),
+    Streaming(Box<Attempt>),
     /// onPostReasoning is running.
-    PostReasoning(Attempt, Box<Replied>),
+    PostReasoning(Box<Attempt>, Box<Replied>),
     /// The host is checking the answer.
     CheckOutput { json: String },
 }
 
-/// One model call, through its retries and fallbacks.
+/// One model call, through its retries and fallbacks. It is large and moves at each stage, so it is kept in a box.
 #[derive(Debug, Default)]
 struct Attempt {
     conv: ConversationId,
@@ -81,12 +81,12 @@ struct Attempt {
 }
 
 impl Attempt {
-    fn new(conv: ConversationId, mut models: Vec<Model>, head: RequestHead, messages: Vec<Piece>) -> Result<Self> {
+    fn new(conv: ConversationId, mut models: Vec<Model>, head: RequestHead, messages: Vec<Piece>) -> Result<Box<Self>> {
         if models.is_empty() {
             let message = "The agent has no model. Pass `llm` to it or to the run, or call setLLMService().";
             return Err(ErrorCode::InvalidArgument.error(message));
         }
-        Ok(Self { conv, model: models.remove(0), fallbacks: models, head, messages, ..Self::default() })
+        Ok(Box::new(Self { conv, model: models.remove(0), fallbacks: models, head, messages, ..Self::default() }))
     }
 
     fn options(&self) -> GenerateOptions {

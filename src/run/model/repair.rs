@@ -116,14 +116,14 @@ impl Repair {
         // A program that turns compaction off has chosen the error over a shorter history.
         cx.setup().compaction.as_ref()?;
         if let Some(summary) = compaction::of_old_turns(cx, refused) {
-            return Some(Remedy::Summary(summary.into()));
+            return Some(Remedy::Summary(summary));
         }
         let free = size::window(cx, &self.model).unwrap_or(usize::MAX).checked_sub(size::of_head(&refused.head))?;
         let history = Some(size::total(sent)).filter(|history| *history > LEAST_ROOM)?;
         // The rest of the window is for the reply, and for the turns after it.
         let room = (history / 2).min(free / 3 * 2).max(LEAST_ROOM);
         let cut = cut_to_fit(sent, room).and_then(|cuts| self.add(cuts));
-        cut.or_else(|| Some(Remedy::Summary(compaction::of_latest_turn(cx, refused)?.into())))
+        cut.or_else(|| compaction::of_latest_turn(cx, refused).map(Remedy::Summary))
     }
 }
 

@@ -56,7 +56,7 @@ impl ModelCalls {
     }
 
     /// Every attempt that was not dropped ends here.
-    pub(super) fn end(&mut self, cx: &mut Context, attempt: Attempt, result: Result<Reply>) {
+    pub(super) fn end(&mut self, cx: &mut Context, attempt: Box<Attempt>, result: Result<Reply>) {
         let (conv, reply) = match result {
             Ok(reply) => (attempt.conv, reply),
             Err(error) => return self.take_refusal(cx, attempt, error),
@@ -90,7 +90,7 @@ impl ModelCalls {
         let call_errors = reply.faults.into_iter().filter_map(by_call_id).collect();
         let hook_call = cx.has_hook(conv, Hook::OnPostReasoning).then(|| HostCall::PostReasoning {
             model: attempt.model.name.clone(),
-            options: attempt.options(),
+            options: attempt.options().into(),
             message: message.clone(),
         });
         let (message, again) = (Some(Arc::new(message)), reply.ending == Ending::Paused);
@@ -101,7 +101,7 @@ impl ModelCalls {
         }
     }
 
-    fn take_summary(&mut self, cx: &mut Context, attempt: Attempt, summary: Summary, mut reply: Reply) {
+    fn take_summary(&mut self, cx: &mut Context, attempt: Box<Attempt>, summary: Summary, mut reply: Reply) {
         let text = Message::new(Role::Assistant, reply.content.clone()).answer();
         // A reply that the server has paused is in the middle of a call to one of its own tools.
         let calls_tool = reply.ending == Ending::Paused
@@ -136,7 +136,7 @@ pub(super) fn discard(cx: &mut Context, attempt: &mut Attempt, reason: DiscardRe
 }
 
 /// Records the model's reply as onPostReasoning has left it.
-pub(super) fn record(cx: &mut Context, mut attempt: Attempt, mut replied: Replied, hooks: PostReasoningReply) {
+pub(super) fn record(cx: &mut Context, mut attempt: Box<Attempt>, mut replied: Replied, hooks: PostReasoningReply) {
     let PostReasoningReply { edits, message: new, drop_message, goto, review } = hooks;
     let (conv, old, is_dropped) = (attempt.conv, replied.message.take(), drop_message == Some(true));
     let is_changed = new.as_ref().is_some_and(|new| old.as_ref().is_none_or(|old| old.content != new.content));

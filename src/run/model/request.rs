@@ -49,14 +49,14 @@ impl ModelCalls {
         self.send_when_ready(cx, ROOT);
     }
 
-    fn next_piece(&mut self, cx: &Context, conv: ConversationId) -> Option<Attempt> {
+    fn next_piece(&mut self, cx: &Context, conv: ConversationId) -> Option<Box<Attempt>> {
         summary::next_piece(cx, conv, self.summaries.remove(&conv)?)
     }
 
-    fn show_to_hooks(&mut self, cx: &mut Context, attempt: Attempt) {
+    fn show_to_hooks(&mut self, cx: &mut Context, attempt: Box<Attempt>) {
         let call = HostCall::PreReasoning {
             model: attempt.model.name.clone(),
-            options: attempt.options(),
+            options: attempt.options().into(),
             messages: attempt.messages.clone(),
             tools: attempt.head.tools.iter().map(|tool| tool.name.clone()).collect(),
         };
@@ -64,7 +64,7 @@ impl ModelCalls {
         self.call_host(cx, conv, call, Work::PreReasoning { attempt, history });
     }
 
-    pub(super) fn edit_request(&mut self, cx: &mut Context, mut attempt: Attempt, reply: PreReasoningReply) {
+    pub(super) fn edit_request(&mut self, cx: &mut Context, mut attempt: Box<Attempt>, reply: PreReasoningReply) {
         let PreReasoningReply { edits, messages, options, active_tools } = reply;
         if let Some(pieces) = messages {
             let messages = cx[attempt.conv].assemble(&pieces);
@@ -87,7 +87,7 @@ impl ModelCalls {
         self.record_request(cx, attempt, edits.changed_by);
     }
 
-    pub(super) fn record_request(&mut self, cx: &mut Context, attempt: Attempt, changed_by: Vec<String>) {
+    pub(super) fn record_request(&mut self, cx: &mut Context, attempt: Box<Attempt>, changed_by: Vec<String>) {
         if attempt.summary.is_none() {
             let head = cx[attempt.conv].head.changes_to(&attempt.whole_head());
             let messages = attempt.is_edited.then(|| attempt.messages.clone());
@@ -96,7 +96,7 @@ impl ModelCalls {
         self.queue(cx, attempt, 0);
     }
 
-    pub(super) fn queue(&mut self, cx: &mut Context, attempt: Attempt, not_before: Millis) {
+    pub(super) fn queue(&mut self, cx: &mut Context, attempt: Box<Attempt>, not_before: Millis) {
         self.tasks.insert(attempt.conv, (cx.host.new_op(), Work::Ready { attempt, not_before }));
     }
 
@@ -114,7 +114,7 @@ impl ModelCalls {
         }
     }
 
-    pub(super) fn send(&mut self, cx: &mut Context, mut attempt: Attempt, api_key: Option<String>) {
+    pub(super) fn send(&mut self, cx: &mut Context, mut attempt: Box<Attempt>, api_key: Option<String>) {
         attempt.sent_at = cx.now();
         let (conv, provider, head) = (attempt.conv, attempt.model.handle, attempt.whole_head());
         let summarises = attempt.summary.is_some();
@@ -124,20 +124,20 @@ impl ModelCalls {
             messages = cx[conv].trimmed(&head.model, messages);
         }
         if attempt.model.custom {
-            let call = HostCall::Chat { provider, head, messages, summarises };
+            let call = HostCall::Chat { provider, head: head.into(), messages, summarises };
             self.call_host(cx, conv, call, Work::Streaming(attempt));
         } else {
             let (op, mut request) = (cx.host.new_op(), head.with_messages(cx[conv].assemble(&messages)));
             request.skips_cache = attempt.is_transcript();
             let max_wait_ms = retry::max_wait_ms(cx, &attempt);
-            cx.host.perform(Effect::CallModel { op, provider, request, api_key, max_wait_ms });
+            cx.host.perform(Effect::CallModel { op, provider, request: request.into(), api_key, max_wait_ms });
             self.tasks.insert(conv, (op, Work::Streaming(attempt)));
         }
     }
 }
 
 /// The request as it is before onPreReasoning.
-fn draft(cx: &mut Context, conv: ConversationId) -> Result<Attempt> {
+fn draft(cx: &mut Context, conv: ConversationId) -> Result<Box<Attempt>> {
     let tools = cx.current_tools(conv);
     let (builtins, own): (Vec<_>, Vec<_>) = tools.iter().partition(|it| matches!(it.kind, ToolKind::Builtin(_)));
     if let Some(clash) = builtins.iter().find(|builtin| own.iter().any(|it| it.spec.name == builtin.spec.name)) {

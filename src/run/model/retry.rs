@@ -15,7 +15,7 @@ const LAST_DOUBLING: usize = 64;
 
 impl ModelCalls {
     /// Takes an error that may blame the request's history. One that asks for a long wait blames the moment.
-    pub(super) fn take_refusal(&mut self, cx: &mut Context, attempt: Attempt, error: Error) {
+    pub(super) fn take_refusal(&mut self, cx: &mut Context, attempt: Box<Attempt>, error: Error) {
         let refusal = Refusal::of(&error).filter(|_| error.retry_after_ms.unwrap_or(0) <= max_delay_ms(&attempt));
         if refusal == Some(Refusal::Window) {
             size::learn_window(cx, attempt.conv, &attempt.model, &error);
@@ -26,7 +26,7 @@ impl ModelCalls {
     pub(super) fn retry_or_fail(
         &mut self,
         cx: &mut Context,
-        mut attempt: Attempt,
+        mut attempt: Box<Attempt>,
         mut error: Error,
         refusal: Option<Refusal>,
     ) {
@@ -51,7 +51,7 @@ impl ModelCalls {
         };
         announce_retry(cx, &mut attempt, error, 0);
         match remedy {
-            Remedy::Summary(summary) => return self.queue(cx, *summary, 0),
+            Remedy::Summary(summary) => return self.queue(cx, summary, 0),
             Remedy::Cuts(cuts) => cx.record(attempt.conv, Entry::Trimmed { model: attempt.model.name.clone(), cuts }),
             Remedy::Fallback => {}
         }
@@ -60,7 +60,7 @@ impl ModelCalls {
     }
 
     /// A run does without a summary that may never be had, or else every later message would fail on it too.
-    fn give_up(&mut self, cx: &mut Context, mut attempt: Attempt, error: Error) {
+    fn give_up(&mut self, cx: &mut Context, mut attempt: Box<Attempt>, error: Error) {
         let conv = attempt.conv;
         let Some(summary) = attempt.summary.filter(|it| it.occasion != Occasion::Asked && may_recur(&error)) else {
             return fail_conversation(cx, conv, error);
@@ -101,7 +101,7 @@ fn next_remedy(cx: &Context, attempt: &mut Attempt, refusal: Option<Refusal>) ->
     if refusal == Some(Refusal::Window)
         && let Some(summary) = compaction::of_old_turns(cx, attempt)
     {
-        return Some(Remedy::Summary(summary.into()));
+        return Some(Remedy::Summary(summary));
     }
     match (attempt.repair.take(), refusal) {
         (Some(repair), Some(refusal)) => attempt.later_repairs.push_front(repair.after(refusal)),

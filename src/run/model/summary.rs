@@ -51,13 +51,13 @@ pub(super) fn begin(
     goal: usize,
     likely_window: Option<usize>,
     occasion: Occasion,
-) -> Option<Attempt> {
+) -> Option<Box<Attempt>> {
     let window = size::window(cx, writers(cx, conv).first()?).or(likely_window);
     let room = window.map_or(usize::MAX, room_within);
     next_piece(cx, conv, Summary { goal, upto: goal, room, pieces_left: MOST_PIECES, is_on_prefix: false, occasion })
 }
 
-pub(super) fn next_piece(cx: &Context, conv: ConversationId, summary: Summary) -> Option<Attempt> {
+pub(super) fn next_piece(cx: &Context, conv: ConversationId, summary: Summary) -> Option<Box<Attempt>> {
     let mut attempt = Attempt::new(conv, writers(cx, conv), RequestHead::default(), Vec::new()).ok()?;
     write_transcript(&cx[conv], &mut attempt, summary);
     Some(attempt)
@@ -65,7 +65,7 @@ pub(super) fn next_piece(cx: &Context, conv: ConversationId, summary: Summary) -
 
 /// If the server has the conversation in its prompt cache, a request with the same start reads it at a fraction of
 /// the price of a transcript. A forced tool call or an output schema would not let the model write a summary there.
-pub(super) fn on_cached_prefix(cx: &Context, mut attempt: Attempt) -> Attempt {
+pub(super) fn on_cached_prefix(cx: &Context, mut attempt: Box<Attempt>) -> Box<Attempt> {
     let (state, Some(summary)) = (&cx[attempt.conv], &mut attempt.summary) else { return attempt };
     let is_free =
         state.head.output.is_none() && matches!(state.head.options.tool_choice, None | Some(ToolChoice::Auto));

@@ -23,9 +23,8 @@ pub fn search_spec() -> ToolSpec {
     let description = "You have more tools than are listed. Search for them before you say that you cannot do \
         something. The best matches can be called from your next turn on.";
     let query = json!({ "type": "string", "description": "A few keywords for one action, or a tool's exact name." });
-    let schema = [("type", json!("object")), ("properties", json!({ "query": query })), ("required", json!(["query"]))];
-    let parameters = schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect::<Dict>().into();
-    ToolSpec { name: SEARCH_TOOLS.into(), description: description.into(), parameters }
+    let parameters = json!({ "type": "object", "properties": { "query": query }, "required": ["query"] });
+    ToolSpec::builtin(SEARCH_TOOLS, description, parameters)
 }
 
 /// Gives the tools of a request. Those that were found come last and in that order, so the list only grows at its end.

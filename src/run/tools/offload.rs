@@ -64,9 +64,8 @@ pub fn read_spec() -> ToolSpec {
         "offset": { "type": "integer", "description": "The byte to read or search from. The default is 0." },
         "query": { "type": "string", "description": "Exact text to find, in any case. Leave it out to read a page." },
     });
-    let schema = [("type", json!("object")), ("properties", properties), ("required", json!(["callId"]))];
-    let parameters = schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect::<Dict>().into();
-    ToolSpec { name: READ_RESULT.into(), description: description.into(), parameters }
+    let parameters = json!({ "type": "object", "properties": properties, "required": ["callId"] });
+    ToolSpec::builtin(READ_RESULT, description, parameters)
 }
 
 /// The tool is there before any result is long, since one that joined later would void the prompt cache.

@@ -21,7 +21,7 @@ pub fn new(cx: &mut Context, kind: WaitKind, reason: String, call: Option<ToolCa
 pub fn open(cx: &mut Context, conv: ConversationId, wait: WaitOpening, by: Vec<String>, request: Option<RequestId>) {
     cx.record_changed(conv, Entry::WaitOpened(wait), by);
     if let Some(wait) = cx.session().waits.open.last() {
-        cx.emit(conv, HostEvent::Waiting { wait: cx.session().show(wait), request });
+        cx.emit(conv, HostEvent::Waiting { wait: cx.session().show(wait).into(), request });
     }
 }
 

@@ -20,7 +20,11 @@ impl Process<'_> {
                 mirror.extend(update.messages.into_iter().map(Some));
             }
             HostEvent::Event(event) => {
-                assert_eq!(Some(event), self.world.store.events.pop_front(), "observers see other events than readers");
+                assert_eq!(
+                    Some(*event),
+                    self.world.store.events.pop_front(),
+                    "observers see other events than readers"
+                );
             }
             HostEvent::Call { id, call } => self.take_call(conv, id, call),
             HostEvent::Abort { id, .. } => self.abort(id),
@@ -30,7 +34,7 @@ impl Process<'_> {
                 }
             }
             HostEvent::Waiting { wait, request: Some(request) } if self.world.dice.chance(35) => {
-                self.schedule_soon(Job::Continue(request, Box::new(wait)));
+                self.schedule_soon(Job::Continue(request, wait));
             }
             HostEvent::Cancelling => {
                 self.is_cancelling = true;
