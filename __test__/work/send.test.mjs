@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
-import { Agent, MemoryStore, toolResult } from 'runspool'
+import { Agent, LLMNetworkError, MemoryStore, toolResult } from 'runspool'
 import { scripted } from 'runspool/testing'
-import { anyTool, deferred, nextEvent } from '../support/index.mjs'
+import { anyTool, deferred, fails, nextEvent, startModel } from '../support/index.mjs'
 import { MapStore } from '../support/map-store.mjs'
 import { until } from '../support/processes.mjs'
 import { gated, spy, sqlite, textOf } from '../support/steering.mjs'
@@ -288,4 +288,28 @@ test('ids that no store can index are refused', async (t) => {
   }
   await assert.rejects(agent.send([]), { code: 'invalid_argument' })
   assert.deepEqual((await agent.sessions.list()).sessions, [])
+})
+
+test("the result of a failed model call is the error that run gives, with the vendor's request id", async (t) => {
+  const refusal = fails(401, { 'x-request-id': 'req_7' })
+  const { llm } = await startModel(t, [refusal, refusal])
+  const { open } = sqlite(t)
+  const agent = agentOn(t, open(), { llm })
+  working(agent)
+  const direct = await agent.run('hi', { sessionId: 'direct' }).catch((error) => error)
+  const stored = await resultOf(agentOn(t, open()), await agent.send('hi')).catch((error) => error)
+  for (const error of [direct, stored]) {
+    assert.ok(error instanceof LLMNetworkError)
+    assert.deepEqual([error.message, error.status, error.attempts, error.requestId], [direct.message, 401, 1, 'req_7'])
+  }
+})
+
+test("a sent input's maxIterations and budget bind its run", async (t) => {
+  const llm = scripted(() => ({ toolCalls: [{ name: 'look' }] }))
+  const agent = agentOn(t, new MemoryStore(), { llm, tools: [spy('look').tool] })
+  working(agent)
+  await assert.rejects(answerOf(agent, agent.send('a', { maxIterations: 2 })), { code: 'max_iterations' })
+  assert.equal(llm.requests.length, 2)
+  const limited = agent.send('b', { sessionId: 'other', budget: { maxToolCalls: 1 } })
+  await assert.rejects(answerOf(agent, limited), { code: 'budget_exceeded' })
 })

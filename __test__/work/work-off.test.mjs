@@ -6,6 +6,7 @@ import { scripted } from 'runspool/testing'
 import { approving } from '../support/cast.mjs'
 import { anyTool, deferred, tempDir } from '../support/index.mjs'
 import { startProcess } from '../support/processes.mjs'
+import { gated } from '../support/steering.mjs'
 import { agentOn, answerOf, onEachStore } from '../support/work.mjs'
 
 const WORKER = new URL('../support/work-process.mjs', import.meta.url)
@@ -125,4 +126,18 @@ test('it rejects once the store has been down for lingerMs', async (t) => {
   }
   const done = agentOn(t, new Down()).workOff('s', { lingerMs: 50, onError() {} })
   await assert.rejects(done, { code: 'storage', message: /database is down/ })
+})
+
+test("close puts its own cut-off call in doubt, and ends the agent's other runs as if it had no worker", async (t) => {
+  const store = new MemoryStore()
+  const [sent, direct] = [gated('sent'), gated('direct')]
+  const tools = [sent.tool, direct.tool]
+  const agent = agentOn(t, store, { tools })
+  await agent.send('use sent', { sessionId: 'sent' })
+  const work = [agent.workOff('sent'), agent.run('use direct', { sessionId: 'direct' })]
+  await Promise.all([sent.entered, direct.entered])
+  await Promise.all([agent.close(), ...work])
+  const next = agentOn(t, store, { tools })
+  assert.equal((await next.resume('sent')).pending[0].kind, 'tool_in_doubt')
+  assert.equal((await next.resume('direct')).status, 'succeeded')
 })

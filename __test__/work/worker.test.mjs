@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { test } from 'node:test'
 import { Agent, AgentError, MemoryStore } from 'runspool'
 import { scripted } from 'runspool/testing'
-import { anyTool, deferred, runScript } from '../support/index.mjs'
+import { anyTool, deferred, fails, runScript, startModel } from '../support/index.mjs'
 import { until } from '../support/processes.mjs'
 import { gated, spy } from '../support/steering.mjs'
 import { agentOn, answerOf, obeying, onEachStore, resultOf, said, working } from '../support/work.mjs'
@@ -256,4 +256,57 @@ test('a worker keeps the process alive until it is stopped, and warns of failure
     process.once('warning', () => worker.stop().then(() => console.log('stopped')))`)
   assert.deepEqual([code, stdout], [0, 'stopped\n'])
   assert.match(stderr, /RunspoolWarning: The worker of "agent" met .* in session "s"/)
+})
+
+test('stop lets a tool end within drainMs', async (t) => {
+  const store = new MemoryStore()
+  const pay = gated('pay')
+  const agent = agentOn(t, store, { tools: [pay.tool] })
+  const { worker } = working(agent)
+  const receipt = await agent.send('use pay')
+  const { signal } = await pay.entered
+  const stopped = worker.stop({ drainMs: 60_000 })
+  await agent.run('meanwhile', { sessionId: 'other' })
+  pay.finish('paid')
+  await stopped
+  working(agent)
+  assert.deepEqual([signal.aborted, await answerOf(agent, receipt)], [false, 'use pay'])
+})
+
+test("close with cutOff: 'tell_model' leaves no call in doubt, though the agent has a worker", async (t) => {
+  const store = new MemoryStore()
+  const pay = gated('pay')
+  const agent = agentOn(t, store, { tools: [pay.tool] })
+  working(agent)
+  await agent.send('use pay')
+  await pay.entered
+  await agent.close({ cutOff: 'tell_model' })
+  assert.equal((await agentOn(t, store, { tools: [pay.tool] }).resume('s')).status, 'succeeded')
+})
+
+test('by default a worker has 100 runs at work, and gives a run 5 tries', async (t) => {
+  const [full, release] = [deferred(), deferred()]
+  let entered = 0
+  const hold = anyTool('hold', () => {
+    if (++entered === 100) full.resolve()
+    return release.promise
+  })
+  const agent = agentOn(t, new MemoryStore(), { llm: flaky((it) => said(it).includes('fail')), tools: [hold] })
+  for (let at = 0; at <= 100; at++) await agent.send('use hold', { sessionId: `s${at}` })
+  working(agent)
+  await full.promise
+  assert.equal((await agent.sessions.list({ status: 'idle' })).sessions.length, 1)
+  release.resolve()
+  await assert.rejects(answerOf(agent, agent.send('fail')), { code: 'too_many_attempts', message: /in 5 tries/ })
+})
+
+test("a retry waits for the server's retry-after, if that is longer than its pause", async (t) => {
+  const { llm, requests } = await startModel(t, [fails(429, { 'retry-after': '3600' })])
+  const agent = agentOn(t, new MemoryStore(), { llm })
+  working(agent)
+  const sentAt = Date.now()
+  await agent.send('hi')
+  await until(async () => (await agent.sessions.get('s')).status === 'failed')
+  assert.ok((await agent.sessions.get('s')).dueAt >= sentAt + 3_600_000)
+  assert.equal(requests.length, 1)
 })

@@ -32,6 +32,8 @@ pub struct Session {
     pub request_ids: BTreeMap<String, String>,
     /// An abridged session knows of these request ids only that they are taken.
     pub(super) older_request_ids: IdSet,
+    /// The ids of the messages that an abridged session has let go of.
+    pub(super) older_message_ids: IdSet,
     /// The id of a sent input that workers gave up on beginning, and their reason.
     pub stalled: Option<(String, String)>,
     /// The id of the latest sent input that was refused since a run last worked, and the reason.
@@ -103,6 +105,7 @@ impl Session {
             requests: IdSet::default(),
             request_ids: BTreeMap::new(),
             older_request_ids: IdSet::default(),
+            older_message_ids: IdSet::default(),
             stalled: None,
             refused: None,
             windows: BTreeMap::new(),
@@ -321,9 +324,10 @@ impl Session {
                 self.phase = if self.waits.open.is_empty() { Phase::Stopped } else { Phase::Suspended };
                 self.run.stopped_by = Some(StoppedBy::Shutdown);
             }
-            Entry::Failed { code, message, will_retry: false } => {
+            Entry::Failed { code, message, will_retry: false, call } => {
                 self.end(*conv, Phase::Failed, Err(message));
-                self.run.error = (*conv == ROOT).then(|| code.error(message));
+                let error = || call.as_ref().map_or_else(|| code.error(message), |call| call.error(*code, message));
+                self.run.error = (*conv == ROOT).then(error);
             }
             Entry::Succeeded { answer } => self.end(*conv, Phase::Succeeded(answer.clone()), Ok(answer)),
             _ => {}

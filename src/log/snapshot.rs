@@ -59,6 +59,9 @@ impl Session {
     /// [`Self::is_abridged`], [`Self::lacks_waits`], [`Self::lacks_request`], and a rewind in [`Self::decode`].
     pub fn abridge(&mut self) {
         self.abridged_at = Some(self[ROOT].summarised());
+        let messages = &self.conversations[ROOT].messages;
+        let older = messages.range(messages.first_held(), messages.first_recent());
+        older.filter_map(|(_, message)| message.id.as_ref()).for_each(|id| self.older_message_ids.insert(id));
         self.conversations[ROOT].abridge();
         let live_children = self.live.iter().copied().filter(|conv| *conv != ROOT);
         self.conversations.drop_children_before(live_children.fold(self.first_child_of_run, Ord::min));
@@ -82,6 +85,11 @@ impl Session {
     pub fn lacks_waits(&self, decisions: &Decisions) -> bool {
         let is_known = |id: &String| self.waits.get(id).is_some() || self.waits.closed.contains_key(id);
         self.is_abridged() && !decisions.keys().all(is_known)
+    }
+
+    /// Says false only if the agent's conversation has no message with this id, be it held or not.
+    pub fn may_have_message(&self, id: &str) -> bool {
+        self.older_message_ids.contains(id) || self[ROOT].messages.iter().any(|it| it.id.as_deref() == Some(id))
     }
 
     /// Whether the request id is taken, and only the whole log says by which run.

@@ -60,7 +60,7 @@ fn kind_of(session: &Session, conv: &Conversation, entry: &Entry) -> Option<Kind
         Entry::RunResumed { .. } => Kind::Resumed,
         Entry::Interrupted => Kind::Interrupted,
         Entry::SetDown => session.waits.open.is_empty().then_some(Kind::Interrupted)?,
-        Entry::Failed { code, message, will_retry } => {
+        Entry::Failed { code, message, will_retry, .. } => {
             Kind::Failed { kind: *code, message: message.clone(), will_retry: *will_retry }
         }
         Entry::Succeeded { answer } => {

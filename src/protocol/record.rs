@@ -148,9 +148,34 @@ pub enum Entry {
     /// A shutdown has stopped the run, and left its work and its waits to another process.
     SetDown,
     /// A model call has failed and `will_retry`, or else the conversation has failed.
-    Failed { code: ErrorCode, message: String, will_retry: bool },
+    Failed { code: ErrorCode, message: String, will_retry: bool, call: Option<FailedCall> },
     /// The conversation has its answer.
     Succeeded { answer: String },
+}
+
+impl Entry {
+    pub fn failed(error: &Error, will_retry: bool) -> Self {
+        let Error { code, message, attempts, status, retry_after_ms, request_id, .. } = error.clone();
+        let call = attempts.map(|attempts| FailedCall { attempts, status, retry_after_ms, request_id });
+        Self::Failed { code, message, will_retry, call }
+    }
+}
+
+/// What the error of a model call has beside its code and its message.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailedCall {
+    attempts: u32,
+    status: Option<u16>,
+    retry_after_ms: Option<u64>,
+    request_id: Option<String>,
+}
+
+impl FailedCall {
+    pub fn error(&self, code: ErrorCode, message: &str) -> Error {
+        let Self { attempts, status, retry_after_ms, request_id } = self.clone();
+        Error { attempts: Some(attempts), status, retry_after_ms, request_id, ..code.error(message) }
+    }
 }
 
 /// What a run began with that the log cannot hold, so that a resume can tell whether it has less.

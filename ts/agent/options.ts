@@ -194,8 +194,9 @@ export interface WorkOptions<Deps = AnyDeps> {
   ): Maybe<Pick<RunOptions<unknown, Deps>, 'deps' | 'llm' | 'tools' | 'output'>>
   /**
    * A run that crashes, or fails with a code that is retried, is taken up again: first at once, then after a pause that
-   * grows from a second to a minute. After this many tries that got no further it fails with 'too_many_attempts', and is
-   * left to a person. The default is 5. A stored reply, result or step resets the count, and a shutdown does not add to it.
+   * grows from a second to a minute, or the server's `retry-after` if that is longer. After this many tries that got no
+   * further it fails with 'too_many_attempts', and is left to a person. The default is 5. A stored reply, result or step
+   * resets the count, and a shutdown does not add to it.
    */
   maxAttempts?: number
   /** What to decide if nobody has, `afterMs` after a wait of that kind has opened. It is recorded `by: 'deadline'`. */

@@ -97,16 +97,16 @@ export class RunningWorker implements Worker {
     this.#options = options
     this.#errand = errand
     core.workers.add(this)
-    core.hasHadWorker = true
+    core.hasHadWorker ||= !errand
     this.#loop = this.#work()
   }
 
   async stop(options: { drainMs?: number } = {}): Promise<void> {
     check.shape({ drainMs: check.count })(options, 'options')
-    await this.setDown(options.drainMs ?? 0, 'in_doubt')
+    await this.setDown(options.drainMs ?? 0)
   }
 
-  async setDown(drainMs: number, cutOff?: CutOff): Promise<void> {
+  async setDown(drainMs: number, cutOff: CutOff = 'in_doubt'): Promise<void> {
     this.#isStopped = true
     this.#native.stop()
     for (const end of this.#onStop) end()

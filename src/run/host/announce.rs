@@ -37,7 +37,7 @@ impl Context {
     fn conclusion_of(&self, conv: ConversationId, entry: &Entry) -> Option<Conclusion> {
         Some(match entry {
             Entry::Succeeded { answer } => self.success(conv, answer.clone()),
-            Entry::Failed { code, message, will_retry: false } => Conclusion::Failed { error: code.error(message) },
+            Entry::Failed { code, message, will_retry: false, .. } => Conclusion::Failed { error: code.error(message) },
             Entry::Interrupted => Conclusion::Interrupted,
             _ => return None,
         })

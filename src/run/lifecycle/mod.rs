@@ -216,7 +216,7 @@ pub fn fail_conversation(cx: &mut Context, conv: ConversationId, error: Error) {
 }
 
 fn record_failure(cx: &mut Context, conv: ConversationId, error: &Error) {
-    cx.record(conv, Entry::Failed { code: error.code, message: error.message.clone(), will_retry: false });
+    cx.record(conv, Entry::failed(error, false));
     if error.attempts.is_some() {
         cx.emit_observed(conv, HostEvent::ModelFailed { error: error.clone() }, &[Hook::OnLlmError]);
     }

@@ -162,7 +162,7 @@ pub fn max_wait_ms(cx: &Context, attempt: &Attempt) -> u64 {
 }
 
 fn announce_retry(cx: &mut Context, attempt: &mut Attempt, error: Error, delay_ms: u64) {
-    cx.record(attempt.conv, Entry::Failed { code: error.code, message: error.message.clone(), will_retry: true });
+    cx.record(attempt.conv, Entry::failed(&error, true));
     reply::discard(cx, attempt, DiscardReason::Retry);
     cx.emit(attempt.conv, HostEvent::Retry { attempt: attempt.attempts, delay_ms, error });
 }

@@ -120,7 +120,7 @@ pub fn failed_to_open(
 fn given_up(session: &Session, opening: &Opening, error: &Error, now: Millis) -> Commit {
     let message = error.message.clone();
     let entry = match opening {
-        Opening::Resume(_) | Opening::Compact => Entry::Failed { code: error.code, message, will_retry: false },
+        Opening::Resume(_) | Opening::Compact => Entry::failed(error, false),
         Opening::Run(run) => {
             Entry::InputHandled { id: run.run_id.clone(), request_id: None, outcome: InputOutcome::Stalled { message } }
         }

@@ -67,3 +67,14 @@ pub fn is_claimable(session: &Session) -> bool {
     let is_unfinished = session.has_work_left() || session.phase == Phase::Suspended || may_be_retried;
     !(session.is_given_up() || session.run.source == Some(RunSource::External) && is_unfinished)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Attempt;
+
+    #[test]
+    fn the_first_retry_is_at_once_and_then_the_pause_doubles_up_to_a_minute() {
+        let pauses = [1, 2, 3, 4, 7, 8, u32::MAX].map(|tries| Attempt { tries, max: u32::MAX, began: 0 }.pause());
+        assert_eq!(pauses, [0, 1000, 2000, 4000, 32_000, 60_000, 60_000]);
+    }
+}
