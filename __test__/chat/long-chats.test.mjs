@@ -1,5 +1,6 @@
 // A new message costs the same late in a chat as early, and what reaches further back is right all the same.
 import assert from 'node:assert/strict'
+import { randomUUID } from 'node:crypto'
 import { test } from 'node:test'
 import { MemoryStore } from 'runspool'
 import { chatHandler } from 'runspool/ai-sdk'
@@ -7,7 +8,7 @@ import { studioHandler } from 'runspool/studio'
 import { scripted } from 'runspool/testing'
 import { lastText } from '../support/cast.mjs'
 import { counting } from '../support/counting.mjs'
-import { anyTool, deferred } from '../support/index.mjs'
+import { anyTool, deferred, fails, startModel, uses } from '../support/index.mjs'
 import { callOf } from '../support/studio.mjs'
 import { agentOn } from '../support/work.mjs'
 
@@ -15,14 +16,14 @@ const compaction = { maxTokens: 1000, keepTurns: 2, llm: scripted(() => 'A summa
 const user = (id) => ({ id, role: 'user', parts: [{ type: 'text', text: `${id} ${'word '.repeat(80)}` }] })
 
 /** Gives a handler whose agent knows nothing of the session yet, as in a new process. */
-function serve(t, inner, options) {
+function serve(t, inner, { runOptions, ...options } = {}) {
   const store = counting(inner)
   const llm = scripted((request) => {
     const [name] = lastText(request).split(' ')
     return name === 'hold' ? { toolCalls: [{ name }] } : `Re-${name}.`
   })
   const agent = agentOn(t, store, { llm, ...options })
-  const respond = chatHandler(agent, { authorize: () => 's' })
+  const respond = chatHandler(agent, { authorize: () => 's', runOptions })
   const post = async (id, more) => {
     const body = JSON.stringify({ id: 'chat', messages: [user(id)], ...more })
     const headers = { 'content-type': 'application/json' }
@@ -58,6 +59,34 @@ test('a new process reads from the last summary, and still knows the messages be
   assert.equal((await history()).length, 124)
   assert.match(await post('m1', { trigger: 'regenerate-message' }), /Re-m1\./)
   assert.equal((await history()).length, 4)
+})
+
+test('a summarised message is known by its own id, whatever its request id was', async (t) => {
+  const inner = new MemoryStore()
+  const options = { compaction, runOptions: () => ({ requestId: randomUUID() }) }
+  await serve(t, inner, options).chat(0, 30)
+  const { post, history } = serve(t, inner, options)
+  assert.match(await post('m1'), /Re-m1\./)
+  assert.equal((await history()).length, 60)
+})
+
+test("a call that has the id of an earlier turn's is shown once, under the id that it is stored with", async (t) => {
+  const calling = () => uses(['look', {}, 'call_0'])
+  const { llm } = await startModel(t, [calling(), 'One.', calling(), 'Two.'])
+  const { post } = serve(t, new MemoryStore(), { llm, tools: [anyTool('look')] })
+  assert.match(await post('m0'), /"tool-input-start","toolCallId":"call_0"/)
+  const second = await post('m1')
+  assert.match(second, /tool-output-available/)
+  assert.doesNotMatch(second, /"call_0"|tool-output-error/)
+})
+
+test('a new message goes on with a chat whose run the workers have given up', async (t) => {
+  const { llm } = await startModel(t, [fails(500), 'Back.'], { retry: { maxRetries: 0 } })
+  const { agent, post } = serve(t, new MemoryStore(), { llm })
+  await agent.send('first')
+  await agent.workOff('s', { maxAttempts: 1, onError() {} })
+  await assert.rejects(agent.sessions.result('s'), { code: 'too_many_attempts' })
+  assert.match(await post('m1'), /Back\./)
 })
 
 test('a stream ends well when another client rewinds to before the last summary', async (t) => {

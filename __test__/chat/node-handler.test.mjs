@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict'
 import { once } from 'node:events'
 import { Agent as Connections, createServer, request } from 'node:http'
+import * as http2 from 'node:http2'
 import { text } from 'node:stream/consumers'
 import { describe, test } from 'node:test'
 import { Agent } from 'runspool'
@@ -59,6 +60,42 @@ test('the handler gets the method, URL, headers and body, and the client its sta
     assert.deepEqual(JSON.parse(got.text), [method, `http://127.0.0.1:${port}/a%2Fb?c=d`, 'ada', body ?? ''])
     assert.deepEqual([got.status, got.headers['set-cookie']], [201, ['a=1', 'b=2']])
   }
+})
+
+test('the signal has fired if the client left while a middleware was at work', async (t) => {
+  const [arrived, asked] = [deferred(), deferred()]
+  const listener = toNodeHandler(({ signal }) => asked.resolve(signal.aborted) ?? new Response('Too late.'))
+  const { start } = await serve(t, async (req, res) => {
+    arrived.resolve()
+    await once(res, 'close')
+    listener(req, res)
+  })
+  const leaving = start().on('error', () => {})
+  await arrived.promise
+  leaving.destroy()
+  assert.equal(await asked.promise, true)
+})
+
+test('a request over HTTP/2 is served, and its client may leave', async (t) => {
+  const { body, cancelled } = endless()
+  const aborted = deferred()
+  const server = http2.createServer(
+    toNodeHandler(async (it) => {
+      if (it.method === 'POST') return Response.json([it.url, it.headers.get('x-user'), await it.text()])
+      it.signal.addEventListener('abort', aborted.resolve)
+      return new Response(body)
+    }),
+  )
+  await once(server.listen(0, '127.0.0.1'), 'listening')
+  const origin = `http://127.0.0.1:${server.address().port}`
+  const client = http2.connect(origin)
+  t.after(() => client.destroy() ?? server.close())
+  const posted = client.request({ ':method': 'POST', ':path': '/a?b', 'x-user': 'ada' }).end('Grüße')
+  assert.deepEqual(JSON.parse(await text(posted)), [`${origin}/a?b`, 'ada', 'Grüße'])
+  const leaving = client.request({ ':path': '/' })
+  await once(leaving, 'response')
+  leaving.close(http2.constants.NGHTTP2_CANCEL)
+  await Promise.all([aborted.promise, cancelled])
 })
 
 test('the host and the path cannot change each other, and what no Request can hold is a 400', async (t) => {

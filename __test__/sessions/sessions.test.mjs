@@ -112,6 +112,24 @@ for (const [name, open] of Object.entries({
       assert.deepEqual(typesOf(await all(sessions.follow('s', { after: events.at(-2).seq }))), ['succeeded'])
     })
 
+    test('follow fails, and shows nothing of the new session, if its own is deleted and made anew', async (t) => {
+      const { agent, sessions, work } = await setUp(t)
+      const running = agent.run('work')
+      await work.entered
+      const seen = []
+      const follow = async () => {
+        for await (const { type } of sessions.follow('s')) {
+          seen.push(type)
+          if (type !== 'tool_started') continue
+          await Promise.all([sessions.cancel('s'), running])
+          await sessions.delete('s')
+          for (const input of ['one', 'two', 'three']) await agent.run(input)
+        }
+      }
+      await assert.rejects(follow, { code: 'session_not_found' })
+      assert.equal(seen.at(-1), 'tool_started')
+    })
+
     test('cancel ends a run that is working or waiting, and no other', async (t) => {
       const { agent, sessions, work, pay } = await setUp(t)
       const running = agent.run('work')

@@ -263,10 +263,10 @@ impl LeaseGuard {
         if self.seq != bookmark.seq {
             return Ok(false);
         }
-        let read = self.manager.store.read(self.lease.session_id.clone(), self.seq.saturating_sub(1));
+        let read = self.manager.store.read(self.lease.session_id.clone(), bookmark.overlap());
         let records = timed("read", read).await?.map(|stored| stored.records).unwrap_or_default();
         self.set_bookmark(bookmark.clone());
-        Ok(records.first().is_some_and(|text| bookmark.follows(text)))
+        Ok(bookmark.new_among(&records).is_some())
     }
 
     pub async fn delete(&self) -> Result<bool> {

@@ -96,11 +96,9 @@ impl Sessions {
     async fn read_on(&self, id: &str, reach: Reach) -> Result<Option<Loaded>> {
         let serves = |kept: &Arc<Folded>| reach == Reach::Recent || !kept.session.is_abridged();
         let Some(mut kept) = self.cache.get(id).filter(serves) else { return Ok(None) };
-        let after = kept.bookmark.seq - 1;
+        let after = kept.bookmark.overlap();
         let fold = move |records: &[String]| {
-            let Some((_, new)) = records.split_first().filter(|(known, _)| kept.bookmark.follows(known)) else {
-                return Ok(None);
-            };
+            let Some(new) = kept.bookmark.new_among(records) else { return Ok(None) };
             if reach == Reach::Whole && !kept.stays_whole {
                 Arc::make_mut(&mut kept).stays_whole = true;
             }

@@ -57,8 +57,22 @@ impl Bookmark {
     }
 
     /// Whether `text`, which a store has just before the bookmark's place, is the record that was there.
-    pub fn follows(&self, text: &str) -> bool {
+    fn follows(&self, text: &str) -> bool {
         self.digest == digest_of(text)
+    }
+
+    /// A read past so many records gives the last one that is known too, by which [`Self::new_among`] tells the log.
+    pub fn overlap(&self) -> u64 {
+        self.seq.saturating_sub(1)
+    }
+
+    /// Gives those records of such a read that lie past the bookmark, or `None` if they are another log's.
+    pub fn new_among<'a>(&self, records: &'a [String]) -> Option<&'a [String]> {
+        match records.split_first() {
+            _ if self.seq == 0 => Some(records),
+            Some((known, new)) if self.follows(known) => Some(new),
+            _ => None,
+        }
     }
 
     /// Moves past stored records.

@@ -61,7 +61,7 @@ impl NativeAgent {
     #[napi(catch_unwind)]
     pub fn follow(&self, session_id: String, after: f64) -> NativeFollower {
         let follower = driver::Follower::new(self.runner.sessions.clone(), session_id, after as u64);
-        NativeFollower { host: self.host.clone(), inner: Arc::new(Mutex::new(follower)), task: None }
+        NativeFollower { host: self.host.clone(), inner: Some(Arc::new(Mutex::new(follower))), task: None }
     }
 }
 
@@ -118,7 +118,8 @@ impl NativeMessages {
 #[napi]
 pub struct NativeFollower {
     host: NativeHost,
-    inner: Arc<Mutex<driver::Follower>>,
+    /// This is empty once the follower is closed.
+    inner: Option<Arc<Mutex<driver::Follower>>>,
     task: Option<Task>,
 }
 
@@ -127,7 +128,7 @@ impl NativeFollower {
     /// Delivers a `SkippedLog` to `target`, or null if the follower stays where it is.
     #[napi(catch_unwind)]
     pub fn skip_for_input(&self, target: u32, message_id: String, request_id: String) -> Result<()> {
-        let follower = self.inner.clone();
+        let follower = self.follower()?;
         let skip = async move { Ok(to_json(&follower.lock().await.skip_for_input(&message_id, &request_id).await?)) };
         self.host.spawn_job(target, skip).map(drop)
     }
@@ -135,7 +136,7 @@ impl NativeFollower {
     /// Delivers the next `TrajectoryPage` to `target`, once there is one. Unless it `waits`, the page may be empty.
     #[napi(catch_unwind)]
     pub fn next(&mut self, target: u32, waits: bool) -> Result<()> {
-        let follower = self.inner.clone();
+        let follower = self.follower()?;
         let next = async move {
             let mut follower = follower.lock().await;
             large_json(if waits { follower.next().await? } else { follower.read().await? }).await
@@ -144,9 +145,14 @@ impl NativeFollower {
         Ok(())
     }
 
+    /// Ends a read that waits. It also frees the session's state, which V8 would leave until a full collection.
     #[napi(catch_unwind)]
     pub fn close(&mut self) {
-        self.task = None;
+        (self.inner, self.task) = (None, None);
+    }
+
+    fn follower(&self) -> Result<Arc<Mutex<driver::Follower>>> {
+        self.inner.clone().ok_or_else(|| Error::from_reason("A log was read after its reader was closed."))
     }
 }
 

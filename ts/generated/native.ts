@@ -34,6 +34,7 @@ export declare class NativeFollower {
   skipForInput(target: number, messageId: string, requestId: string): void
   /** Delivers the next `TrajectoryPage` to `target`, once there is one. Unless it `waits`, the page may be empty. */
   next(target: number, waits: boolean): void
+  /** Ends a read that waits. It also frees the session's state, which V8 would leave until a full collection. */
   close(): void
 }
 

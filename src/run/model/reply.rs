@@ -34,7 +34,7 @@ impl Stream {
 
 impl ModelCalls {
     /// Gives an error if a provider in the host has sent too much. A provider in Rust counts for itself.
-    pub fn take_deltas(&mut self, cx: &mut Context, op: OpId, deltas: Vec<Delta>) -> Result<()> {
+    pub fn take_deltas(&mut self, cx: &mut Context, op: OpId, mut deltas: Vec<Delta>) -> Result<()> {
         let Some((_, Work::Streaming(attempt))) = self.tasks.values_mut().find(|(id, _)| *id == op) else {
             return Ok(());
         };
@@ -42,6 +42,12 @@ impl ModelCalls {
         if attempt.model.custom {
             stream.bytes += deltas.iter().map(streamed_size).sum::<usize>();
             limits::REPLY.check("The model's reply", stream.bytes)?;
+        }
+        for delta in &mut deltas {
+            // A call whose id is taken will be stored under another.
+            if let Delta::ToolCallDelta { id, .. } = delta {
+                id.take_if(|id| cx.session().call_ids.contains(id));
+            }
         }
         if attempt.summary.is_none() {
             stream.has_text |= deltas.iter().any(|delta| matches!(delta, Delta::Token { .. }));

@@ -27,6 +27,9 @@ export function agUiHandler(agent: Agent, options: AgUiOptions): (request: Reque
     const runOptions = (await options.runOptions?.(request, { sessionId, input })) ?? {}
     const exchange = new Exchange(new ChatSession(agent, sessionId, runOptions), asked, options)
     await exchange.begin()
-    return sseResponse((gone) => exchange.events(gone))
+    return sseResponse(
+      (gone) => exchange.events(gone),
+      () => exchange.session.view.close(),
+    )
   })
 }

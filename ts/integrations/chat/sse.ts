@@ -8,9 +8,13 @@ const HEADERS = {
   'x-accel-buffering': 'no',
 }
 
-/** Sends events as fast as the client reads them, and a string as it is. `gone` fires if the client stops reading. */
+/**
+ * Sends events as fast as the client reads them, and a string as it is. `gone` fires if the client stops reading.
+ * `onEnd` is called once no more events will be made.
+ */
 export function sseResponse(
   eventsUntil: (gone: AbortSignal) => AsyncGenerator<Dict | string>,
+  onEnd: () => void,
   headers?: Record<string, string>,
 ): Response {
   const gone = new AbortController()
@@ -23,12 +27,15 @@ export function sseResponse(
       }, KEEP_ALIVE_MS).unref()
       const { done, value } = await events.next().finally(() => clearInterval(keepAlive))
       if (gone.signal.aborted) return
-      if (done) controller.close()
-      else controller.enqueue(encoder.encode(`data: ${typeof value === 'string' ? value : JSON.stringify(value)}\n\n`))
+      if (done) {
+        onEnd()
+        controller.close()
+      } else
+        controller.enqueue(encoder.encode(`data: ${typeof value === 'string' ? value : JSON.stringify(value)}\n\n`))
     },
     cancel() {
       gone.abort()
-      events.return(undefined).catch(() => {})
+      events.return(undefined).then(onEnd, onEnd)
     },
   })
   return new Response(body, { headers: { ...HEADERS, ...headers } })

@@ -116,8 +116,13 @@ export class View {
 
   /** Waits for the next step of a run in another process. */
   async readNext(signal: AbortSignal): Promise<void> {
-    this.#take(await this.#reader.next(signal).finally(() => this.#reader.close()))
+    this.#take(await this.#reader.next(signal))
     for (const event of this.#ahead.splice(0)) this.history.apply(event)
+  }
+
+  /** Frees the core's copy of the session. What has been read stays. */
+  close(): void {
+    this.#reader.close()
   }
 
   async #read(): Promise<LogPage> {

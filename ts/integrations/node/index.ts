@@ -24,7 +24,9 @@ export function toNodeHandler(
   check.func(handler, 'handler')
   return async (req, res, next) => {
     const left = new AbortController()
-    res.once('close', () => res.writableFinished || left.abort())
+    res.once('close', () => res.writableEnded || left.abort())
+    // The client may have left while a middleware was at work.
+    if (res.destroyed) left.abort()
     try {
       const request = toRequest(req, left.signal)
       if (!request) return void res.writeHead(400).end()
@@ -46,12 +48,14 @@ export function toNodeHandler(
 function toRequest(req: NodeRequest, signal: AbortSignal): Request | undefined {
   const { method = 'GET', originalUrl: target = req.url ?? '/' } = req
   const body = method === 'GET' || method === 'HEAD' ? null : bodyOf(req)
+  // HTTP/2 has the method, the path and the host among the headers, under names that begin with a colon.
   const headers = Object.entries(req.headers).flatMap(([name, values = []]) =>
-    [values].flat().map((value): [string, string] => [name, value]),
+    name.startsWith(':') ? [] : [values].flat().map((value): [string, string] => [name, value]),
   )
+  const host = req.headers[':authority'] ?? req.headers.host ?? 'localhost'
   try {
     // Only the origin is taken from the Host header, so that it cannot change the path.
-    const { origin } = new URL(`${'encrypted' in req.socket ? 'https' : 'http'}://${req.headers.host ?? 'localhost'}`)
+    const { origin } = new URL(`${'encrypted' in req.socket ? 'https' : 'http'}://${host}`)
     const url = target.startsWith('/') ? origin + target : target
     return new Request(url, { method, headers, body, signal, duplex: 'half' })
   } catch {

@@ -66,7 +66,10 @@ export function chatHandler(agent: Agent, options: ChatHandlerOptions): (request
 
     if (action === 'history') {
       const view = new View(agent, sessionId)
-      await view.refresh().catch(refuse)
+      await view
+        .refresh()
+        .finally(() => view.close())
+        .catch(refuse)
       return Response.json(toUiMessages(view), { headers: NO_STORE })
     }
     if (action === 'stop') {
@@ -76,7 +79,9 @@ export function chatHandler(agent: Agent, options: ChatHandlerOptions): (request
       if (await session.hasWorkSoon()) (await open()).workOff()
     } else {
       const exchange = new Exchange(await open(), options, posted)
-      if (await exchange.begin()) return sseResponse((gone) => exchange.chunks(gone), STREAM_HEADERS)
+      const close = (): void => exchange.session.view.close()
+      if (await exchange.begin()) return sseResponse((gone) => exchange.chunks(gone), close, STREAM_HEADERS)
+      close()
     }
     return new Response(null, { status: 204, headers: NO_STORE })
   })

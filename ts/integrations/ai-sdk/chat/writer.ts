@@ -128,7 +128,7 @@ export class MessageWriter {
 
   /** A call whose id is unknown, or will be replaced since it is taken, is shown once it is stored. */
   *#streamInput({ index, name, data, modelCallId: id }: AgentEvent<'agent.tool_call_delta'>): Generator<Dict> {
-    if (id && !this.view.history.calls.has(id) && !this.#draft.has(`tool:${id}`)) {
+    if (id && !this.#draft.has(`tool:${id}`)) {
       yield* this.#beginDraft()
       this.#draftCalls.set(index, id)
       this.#draft.add(`tool:${id}`)
