@@ -313,3 +313,12 @@ test("a sent input's maxIterations and budget bind its run", async (t) => {
   const limited = agent.send('b', { sessionId: 'other', budget: { maxToolCalls: 1 } })
   await assert.rejects(answerOf(agent, limited), { code: 'budget_exceeded' })
 })
+
+test("'reject' is judged when it is sent, even for an input that is due later", async (t) => {
+  const agent = agentOn(t, new MemoryStore(), { tools: [spy('pay', { requireApproval: true }).tool] })
+  const options = { whenBusy: 'reject', at: new Date(Date.now() + 86_400_000) }
+  await agent.send('accepted', options)
+  await agent.run('use pay')
+  await assert.rejects(agent.send('refused', options), { code: 'session_busy' })
+  assert.deepEqual(await queuedTexts(agent), ['accepted'])
+})

@@ -30,8 +30,9 @@ export function sseResponse(
       if (done) {
         onEnd()
         controller.close()
-      } else
+      } else {
         controller.enqueue(encoder.encode(`data: ${typeof value === 'string' ? value : JSON.stringify(value)}\n\n`))
+      }
     },
     cancel() {
       gone.abort()

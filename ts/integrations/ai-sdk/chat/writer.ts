@@ -126,7 +126,7 @@ export class MessageWriter {
     yield { type: `${type}-delta`, id, delta }
   }
 
-  /** A call whose id is unknown, or will be replaced since it is taken, is shown once it is stored. */
+  /** A call that comes with no id, as when the session has used the model's, is shown once it is stored. */
   *#streamInput({ index, name, data, modelCallId: id }: AgentEvent<'agent.tool_call_delta'>): Generator<Dict> {
     if (id && !this.#draft.has(`tool:${id}`)) {
       yield* this.#beginDraft()
