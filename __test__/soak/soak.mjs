@@ -8,6 +8,9 @@ import { Session } from './session.mjs'
 import { newTally } from './tally.mjs'
 
 const SAMPLES = 200
+/** Sessions that pile up would fill the session cache over many minutes, which looks like a leak. */
+const PRUNE_EVERY_MS = 20_000
+const KEPT_MS = 60_000
 
 /**
  * Keeps `runs` sessions going for `seconds`, then lets them finish. The seed fixes each session's script and the
@@ -37,6 +40,12 @@ export async function soak({ seconds, seed, runs, onSample }) {
   }
   const sampler = setInterval(takeSample, (seconds * 1000) / SAMPLES)
 
+  async function prune() {
+    const { error } = await fleet.steady.call('prune', { keptMs: KEPT_MS })
+    if (error) tally.violation(`prune gave ${error.code}: ${error.message}`)
+  }
+  const pruner = setInterval(prune, PRUNE_EVERY_MS)
+
   let lastId = 0
   async function keepOneGoing() {
     do {
@@ -54,6 +63,7 @@ export async function soak({ seconds, seed, runs, onSample }) {
   await Promise.all(Array.from({ length: runs }, keepOneGoing))
 
   clearInterval(sampler)
+  clearInterval(pruner)
   await fleet.stop()
   model.close()
   if (report.violations.length === 0) rmSync(dir, { recursive: true })

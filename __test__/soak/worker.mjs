@@ -68,6 +68,7 @@ const METHODS = {
   },
   cancel: ({ sessionId }) => agent.sessions.cancel(sessionId),
   delete: ({ sessionId }) => agent.sessions.delete(sessionId),
+  prune: ({ keptMs }) => agent.sessions.prune({ updatedBefore: new Date(Date.now() - keptMs) }),
   async log({ sessionId }) {
     const events = await agent.sessions.trajectory(sessionId)
     return events.map(({ type, call_id, arguments: args, is_error }) => ({ type, call_id, ...args, is_error }))
