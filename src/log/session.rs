@@ -324,10 +324,9 @@ impl Session {
                 self.phase = if self.waits.open.is_empty() { Phase::Stopped } else { Phase::Suspended };
                 self.run.stopped_by = Some(StoppedBy::Shutdown);
             }
-            Entry::Failed { code, message, will_retry: false, call } => {
+            Entry::Failed { message, will_retry: false, .. } => {
                 self.end(*conv, Phase::Failed, Err(message));
-                let error = || call.as_ref().map_or_else(|| code.error(message), |call| call.error(*code, message));
-                self.run.error = (*conv == ROOT).then(error);
+                self.run.error = entry.final_error().filter(|_| *conv == ROOT);
             }
             Entry::Succeeded { answer } => self.end(*conv, Phase::Succeeded(answer.clone()), Ok(answer)),
             _ => {}

@@ -159,6 +159,15 @@ impl Entry {
         let call = attempts.map(|attempts| FailedCall { attempts, status, retry_after_ms, request_id });
         Self::Failed { code, message, will_retry, call }
     }
+
+    /// Gives the error that ended a conversation, if this entry records one.
+    pub fn final_error(&self) -> Option<Error> {
+        let Self::Failed { code, message, will_retry: false, call } = self else { return None };
+        let Some(FailedCall { attempts, status, retry_after_ms, request_id }) = call.clone() else {
+            return Some(code.error(message));
+        };
+        Some(Error { attempts: Some(attempts), status, retry_after_ms, request_id, ..code.error(message) })
+    }
 }
 
 /// What the error of a model call has beside its code and its message.
@@ -169,13 +178,6 @@ pub struct FailedCall {
     status: Option<u16>,
     retry_after_ms: Option<u64>,
     request_id: Option<String>,
-}
-
-impl FailedCall {
-    pub fn error(&self, code: ErrorCode, message: &str) -> Error {
-        let Self { attempts, status, retry_after_ms, request_id } = self.clone();
-        Error { attempts: Some(attempts), status, retry_after_ms, request_id, ..code.error(message) }
-    }
 }
 
 /// What a run began with that the log cannot hold, so that a resume can tell whether it has less.

@@ -37,9 +37,8 @@ impl Context {
     fn conclusion_of(&self, conv: ConversationId, entry: &Entry) -> Option<Conclusion> {
         Some(match entry {
             Entry::Succeeded { answer } => self.success(conv, answer.clone()),
-            Entry::Failed { code, message, will_retry: false, .. } => Conclusion::Failed { error: code.error(message) },
             Entry::Interrupted => Conclusion::Interrupted,
-            _ => return None,
+            _ => Conclusion::Failed { error: entry.final_error()? },
         })
     }
 
