@@ -10,22 +10,32 @@ const source = join(root, 'ts')
 const main = join(source, 'index.ts')
 const options = { cwd: root, platform: 'node', external: /^[^./\\](?!:)/, logLevel: 'warn' }
 
-/** Each module of the main entry, with those that it imports. */
-const core = new Map()
-const collect = { name: 'collect', moduleParsed: ({ id, importedIds }) => void core.set(id, importedIds) }
-await build({ ...options, input: main, plugins: [collect], write: false })
-core.delete(main)
+const files = readdirSync(source, { recursive: true })
+  .filter((path) => /(?<!\.d)\.ts$/.test(path))
+  .map((path) => join(source, path))
+const importsOf = new Map()
+const collect = { name: 'collect', moduleParsed: ({ id, importedIds }) => void importsOf.set(id, importedIds) }
+await build({ ...options, input: files, plugins: [collect], write: false })
 
-// What does not lead to the addon goes apart, so that a subpath which needs only that loads no addon.
-const needsAddon = new Set([join(source, 'runtime', 'native', 'addon.ts')])
-for (const needed of needsAddon) for (const [id, imports] of core) if (imports.includes(needed)) needsAddon.add(id)
+/** Gives these modules with all that they load. */
+function loadedBy(...ids) {
+  const found = new Set(ids)
+  for (const id of found) for (const imported of importsOf.get(id) ?? []) found.add(imported)
+  return found
+}
+
+const core = loadedBy(main)
+core.delete(main)
+const entries = files.filter((file) => !core.has(file))
+// A subpath that does not need the addon must not load it, so what those share goes apart. Nothing else does, since
+// each use of a name from another file calls a getter.
+const addon = join(source, 'runtime', 'native', 'addon.ts')
+const base = loadedBy(...entries.filter((file) => !loadedBy(file).has(addon)))
 const groups = [
-  { name: 'base', test: (id) => core.has(id) && !needsAddon.has(id) },
-  { name: 'core', test: (id) => needsAddon.has(id) },
+  { name: 'base', test: (id) => core.has(id) && base.has(id) },
+  { name: 'core', test: (id) => core.has(id) && !base.has(id) },
 ]
 
-const files = readdirSync(source, { recursive: true }).map((path) => join(source, path))
-const entries = files.filter((file) => /(?<!\.d)\.ts$/.test(file) && !core.has(file))
 await build({
   ...options,
   input: Object.fromEntries(entries.map((file) => [relative(source, file).slice(0, -3).replaceAll('\\', '/'), file])),

@@ -27,6 +27,16 @@ test('without its peer each integration loads, and says what to install once it 
   )
 })
 
+test('a subpath that has no use for the addon does not load it', () => {
+  const loadsAddon = (path) =>
+    evaluate(ROOT, `require('${path}'); console.log(Object.keys(require.cache).some((it) => it.endsWith('.node')))`)
+  const paths = ['runspool', 'runspool/node', 'runspool/otel', 'runspool/postgres']
+  assert.deepEqual(
+    paths.map((path) => loadsAddon(path).stdout.trim()),
+    ['true', 'false', 'false', 'false'],
+  )
+})
+
 test('bundled into an app, runspool says how to keep it out of the bundle', async () => {
   const app = tempDir()
   const output = { file: join(app, 'build', 'server', 'main.cjs'), format: 'cjs', codeSplitting: false }
