@@ -4,21 +4,43 @@
 //! copy of SQLite does. Another process would then take the store for unused, and remove its write-ahead log. Linux
 //! has locks that belong to an open file instead, so the bundled SQLite's `fcntl` is replaced by one that takes those.
 
+use crate::store::lock;
 use libc::{F_GETLK, F_OFD_GETLK, F_OFD_SETLK, F_OFD_SETLKW, F_SETLK, F_SETLKW, c_int, c_void};
 use rusqlite::ffi;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map::Entry};
 use std::ffi::CStr;
 use std::io;
 use std::mem::{MaybeUninit, transmute};
 use std::os::fd::RawFd;
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, Once};
 
 /// A file's device and inode.
 type FileId = (libc::dev_t, libc::ino_t);
 
-/// SQLite expects its connections to one file to share their locks, so all of them go through the descriptor that
-/// locked first. SQLite closes no descriptor of a file on which it still has a lock.
-static OWNERS: Mutex<BTreeMap<FileId, RawFd>> = Mutex::new(BTreeMap::new());
+static DESCRIPTORS: Mutex<Descriptors> = Mutex::new(Descriptors { files: BTreeMap::new(), owners: BTreeMap::new() });
+
+struct Descriptors {
+    /// A transaction takes several locks, and this spares each a call to `fstat`.
+    files: BTreeMap<RawFd, FileId>,
+    /// SQLite expects its connections to one file to share their locks, so all of them go through the descriptor that
+    /// locked first. SQLite closes no descriptor of a file on which it still has a lock.
+    owners: BTreeMap<FileId, RawFd>,
+}
+
+impl Descriptors {
+    fn owner_for(&mut self, fd: RawFd) -> Option<RawFd> {
+        let file = match self.files.entry(fd) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(file_id(fd)?),
+        };
+        Some(*self.owners.entry(file).or_insert(fd))
+    }
+
+    fn forget(&mut self, fd: RawFd) {
+        self.files.remove(&fd);
+        self.owners.retain(|_, owner| *owner != fd);
+    }
+}
 
 /// Must be called before a connection is opened.
 pub(super) fn install() {
@@ -48,7 +70,7 @@ unsafe extern "C" fn fcntl(fd: RawFd, command: c_int, argument: *mut c_void) -> 
         // SAFETY: these are SQLite's own arguments.
         _ => return unsafe { libc::fcntl(fd, command, argument) },
     };
-    let owner = file_id(fd).map_or(fd, |file| *owners().entry(file).or_insert(fd));
+    let owner = lock(&DESCRIPTORS).owner_for(fd).unwrap_or(fd);
     // SAFETY: the argument of these three commands is a `flock`, whose pid SQLite leaves unset and Linux wants zero.
     unsafe {
         (*argument.cast::<libc::flock>()).l_pid = 0;
@@ -61,7 +83,7 @@ unsafe extern "C" fn fcntl(fd: RawFd, command: c_int, argument: *mut c_void) -> 
 }
 
 unsafe extern "C" fn close(fd: RawFd) -> c_int {
-    owners().retain(|_, owner| *owner != fd);
+    lock(&DESCRIPTORS).forget(fd);
     // SAFETY: the descriptor is SQLite's own.
     unsafe { libc::close(fd) }
 }
@@ -71,8 +93,4 @@ fn file_id(fd: RawFd) -> Option<FileId> {
     // SAFETY: `fstat` has filled the buffer if it succeeds.
     let stat = unsafe { (libc::fstat(fd, stat.as_mut_ptr()) == 0).then(|| stat.assume_init()) }?;
     Some((stat.st_dev, stat.st_ino))
-}
-
-fn owners() -> MutexGuard<'static, BTreeMap<FileId, RawFd>> {
-    OWNERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
