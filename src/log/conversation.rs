@@ -134,7 +134,10 @@ impl Conversation {
     }
 
     pub fn assemble(&self, pieces: &[Piece]) -> Vec<Arc<Message>> {
-        placed(&self.messages, pieces).map(|(_, message)| message.clone()).collect()
+        // `collect` would step through the nested iterators a message at a time, at several times the cost.
+        let mut messages = Vec::new();
+        placed(&self.messages, pieces).for_each(|(_, message)| messages.push(message.clone()));
+        messages
     }
 
     /// Turns the messages among `pieces` that are copies of the history into ranges, so that no record repeats them.

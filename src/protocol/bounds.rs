@@ -32,7 +32,7 @@ pub fn check_attachments(messages: &[Message]) -> Result<()> {
 /// The size of one message's content, whose calls, ids and nesting must be within their limits.
 pub fn checked_size(what: &str, content: &[ContentBlock]) -> Result<usize> {
     let opaque_size = |data: &Option<serde_json::Value>| match data {
-        Some(data) => check_nesting(what, data).map(|()| to_json(data).len()),
+        Some(data) => check_nesting(what, data).map(|()| json_size(data)),
         None => Ok(0),
     };
     let (mut size, mut calls) = (0, 0);
@@ -66,7 +66,7 @@ pub fn check_payload(what: &str, dict: &Dict) -> Result<()> {
 }
 
 fn dict_size(what: &str, dict: &Dict) -> Result<usize> {
-    check_dict_nesting(what, dict).map(|()| to_json(dict).len())
+    check_dict_nesting(what, dict).map(|()| json_size(dict))
 }
 
 fn arguments_size(args: &Dict) -> Result<usize> {

@@ -60,7 +60,7 @@ pub fn content_size(content: &[ContentBlock]) -> usize {
         ContentBlock::Image(media) | ContentBlock::File(media) => {
             media.data.as_deref().into_iter().chain(&media.url).map(String::len).sum()
         }
-        ContentBlock::ToolUse { input, .. } => super::to_json(input).len(),
+        ContentBlock::ToolUse { input, .. } => super::json_size(input),
         ContentBlock::ToolResult { content, .. } => content_size(content),
     };
     content.iter().map(size).sum()

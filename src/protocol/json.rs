@@ -3,7 +3,7 @@
 use super::{Dict, ErrorCode, Result, limits};
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
-use std::fmt;
+use std::{fmt, io};
 
 /// `Value` parses the string under such a key as JSON, to any depth, whenever it is read.
 const RESERVED_KEY: &str = "$serde_json::private::";
@@ -13,6 +13,23 @@ const ENVELOPE_LEVELS: usize = 12;
 /// Writes one of our own types. Their keys are all strings, so this cannot fail.
 pub fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
+}
+
+/// Gives the length of what [`to_json`] would write.
+pub fn json_size(value: &impl serde::Serialize) -> usize {
+    struct Counter(usize);
+    impl io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).map_or(0, |()| counter.0)
 }
 
 /// Reads what `JSON.stringify` wrote. `what` starts an error's sentence.

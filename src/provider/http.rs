@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{collections::HashMap, env, time::Duration};
 use tokio::{sync::OnceCell, time::timeout};
 use tracing::debug;
-use url::{Origin, Url};
+use url::{Position, Url};
 
 const MAX_REDIRECTS: usize = 5;
 const MAX_REFUSALS: usize = 2;
@@ -27,7 +27,8 @@ pub struct Http {
     http_proxy: OnceLock<Option<Proxy>>,
     https_proxy: OnceLock<Option<Proxy>>,
     tls: OnceCell<ClientConfig>,
-    pools: Mutex<HashMap<Origin, Pool>>,
+    /// The key is the origin.
+    pools: Mutex<HashMap<String, Pool>>,
 }
 
 impl Http {
@@ -85,7 +86,7 @@ impl Http {
         if pools.len() > MAX_POOLS {
             pools.retain(|_, pool| pool.is_in_use());
         }
-        work(pools.entry(url.origin()).or_insert_with(|| Pool::new(is_tls(url))))
+        work(pools.entry(url[..Position::BeforePath].into()).or_insert_with(|| Pool::new(is_tls(url))))
     }
 
     async fn tls(&self) -> Result<&ClientConfig> {

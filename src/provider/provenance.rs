@@ -3,6 +3,7 @@
 use super::{Api, target::Target};
 use ring::digest::{Digest, SHA256, digest};
 use serde_json::{Value, json};
+use std::sync::OnceLock;
 
 const VERSION: u64 = 1;
 
@@ -10,8 +11,8 @@ const VERSION: u64 = 1;
 #[derive(Clone, Debug, Default)]
 pub struct Provenance {
     pub(super) api: Api,
-    /// A digest of the host, so that a stored session does not name private machines.
-    server: String,
+    host: String,
+    server: OnceLock<String>,
     model: String,
     /// A digest of all that came before the reply, on an API that binds thinking to it.
     pub(super) prefix: Option<String>,
@@ -20,7 +21,12 @@ pub struct Provenance {
 impl Provenance {
     /// Gives the provenance of what `model` at `host` says.
     pub fn new(api: Api, host: &str, model: &str) -> Self {
-        Self { api, server: fingerprint(host), model: model.to_owned(), prefix: None }
+        Self { api, host: host.to_owned(), server: OnceLock::new(), model: model.to_owned(), prefix: None }
+    }
+
+    /// Gives a digest of the host, so that a stored session does not name private machines. Most calls never need it.
+    fn server(&self) -> &str {
+        self.server.get_or_init(|| fingerprint(&self.host))
     }
 
     pub(super) fn of(target: Target) -> Self {
@@ -28,7 +34,7 @@ impl Provenance {
     }
 
     pub(super) fn tag(&self, data: Value) -> Value {
-        let mut tagged = json!({ "version": VERSION, "api": self.api, "server": self.server, "model": self.model });
+        let mut tagged = json!({ "version": VERSION, "api": self.api, "server": self.server(), "model": self.model });
         if let Value::Object(tagged) = &mut tagged {
             tagged.extend(self.prefix.as_deref().map(|prefix| ("prefix".to_owned(), prefix.into())));
             tagged.insert("data".to_owned(), data);
@@ -39,7 +45,8 @@ impl Provenance {
     /// Gives the data, if this server gave it through this API.
     pub(super) fn servers_own<'a>(&self, tagged: Option<&'a Value>) -> Option<&'a Value> {
         let tagged = tagged?;
-        let same = tagged["version"] == VERSION && tagged["api"] == json!(self.api) && tagged["server"] == self.server;
+        let same =
+            tagged["version"] == VERSION && tagged["api"] == json!(self.api) && tagged["server"] == self.server();
         same.then(|| &tagged["data"])
     }
 

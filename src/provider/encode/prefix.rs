@@ -2,7 +2,7 @@
 //! copied, which spares a walk through every message. The body is the same either way.
 
 use super::{history::says_something, writer::Writer};
-use crate::protocol::{ContentBlock, Message, ModelRequest, Role, to_json};
+use crate::protocol::{ContentBlock, Message, ModelRequest, Role, ToolSpec, to_json};
 use crate::provider::Api;
 use hashlink::LinkedHashMap;
 use std::ops::Range;
@@ -19,8 +19,7 @@ const OPEN_TURNS: usize = 3;
 /// The first messages of a history, as they are in a body. The default one has none, and never takes any.
 #[derive(Default)]
 pub struct Prefix {
-    /// The JSON of all in a request that bears on how its messages are encoded.
-    head: Option<String>,
+    head: Option<Head>,
     /// While these are held, no other message can get their addresses.
     messages: Vec<Weak<Message>>,
     json: Vec<u8>,
@@ -28,6 +27,31 @@ pub struct Prefix {
     start: usize,
     /// Whether the model's turn that is under way at the prefix's end began with thinking.
     pub began_with_thinking: Option<bool>,
+}
+
+/// All in a request that bears on how its messages are encoded.
+struct Head {
+    /// The JSON of all but the tools.
+    settings: String,
+    tools: Vec<Arc<ToolSpec>>,
+}
+
+impl Head {
+    fn of(api: Api, ModelRequest { model, system, tools, options, .. }: &ModelRequest) -> Self {
+        Self { settings: to_json(&(api, model, system, &options.extra_body)), tools: tools.clone() }
+    }
+
+    /// Equal schemas may yet be encoded differently, with their keys in another order.
+    fn is_same(&self, other: &Self) -> bool {
+        let mut pairs = self.tools.iter().zip(&other.tools);
+        (&self.settings, &self.tools) == (&other.settings, &other.tools)
+            && pairs.all(|(a, b)| a.parameters.has_same_text(&b.parameters))
+    }
+
+    fn bytes(&self) -> usize {
+        let of_tool = |tool: &Arc<ToolSpec>| tool.description.len() + tool.parameters.text_bytes();
+        self.settings.capacity() + self.tools.iter().map(of_tool).sum::<usize>()
+    }
 }
 
 /// Messages that are encoded together. Any stretch but the first begins with a turn of the model.
@@ -79,7 +103,7 @@ impl Prefix {
     }
 
     fn bytes(&self) -> usize {
-        let head = self.head.as_ref().map_or(0, String::capacity);
+        let head = self.head.as_ref().map_or(0, Head::bytes);
         head + self.json.capacity() + self.messages.len() * size_of::<Message>()
     }
 }
@@ -115,16 +139,16 @@ struct Kept {
 impl Prefixes {
     /// Gives the prefix that this request begins with, which may be empty.
     pub fn take(&self, api: Api, request: &ModelRequest) -> Prefix {
-        let ModelRequest { model, system, messages, tools, options, .. } = request;
+        let messages = &request.messages;
         if messages.len() < LEAST_MESSAGES {
             return Prefix::default();
         }
-        let head = Some(to_json(&(api, model, system, tools, &options.extra_body)));
+        let head = Head::of(api, request);
         let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let found = kept.remove(Arc::as_ptr(&messages[0]).addr());
         found
-            .filter(|found| found.head == head && found.leads(messages))
-            .unwrap_or(Prefix { head, ..Prefix::default() })
+            .filter(|found| found.head.as_ref().is_some_and(|kept| kept.is_same(&head)) && found.leads(messages))
+            .unwrap_or(Prefix { head: Some(head), ..Prefix::default() })
     }
 
     pub fn put(&self, prefix: Prefix) {

@@ -127,6 +127,22 @@ fn a_long_chat_has_only_its_last_turns_encoded_again() {
 }
 
 #[test]
+fn tools_that_are_made_anew_keep_the_prefix_unless_their_text_differs() {
+    let (prefixes, mut request) = (Prefixes::default(), long_chat("Yes"));
+    let offered = [
+        ("f", json!({ "type": "object", "required": [] })),
+        ("f", json!({ "type": "object", "required": [] })),
+        ("f", json!({ "required": [], "type": "object" })),
+        ("g", json!({ "required": [], "type": "object" })),
+    ];
+    let is_kept = offered.map(|(name, schema)| {
+        request.tools = vec![Arc::new(ToolSpec::builtin(name, "", schema))];
+        send(&prefixes, Api::Messages, &request).0 > 0
+    });
+    assert_eq!(is_kept, [false, true, false, false]);
+}
+
+#[test]
 fn what_is_kept_has_a_bound_for_each_session_and_for_all() {
     let (prefixes, text) = (Prefixes::default(), "a".repeat(200_000));
     let is_kept = |request: &ModelRequest| prefixes.take(Api::Chat, request).message_count() > 0;

@@ -2,7 +2,7 @@
 
 use super::{describe, tell_in_words};
 use crate::json_schema::{list, referent, subschemas, types};
-use crate::protocol::{Dict, to_json};
+use crate::protocol::{Dict, json_size, to_json};
 use serde_json::{Value, json};
 
 /// References are written out in place, which could make a small schema huge.
@@ -69,7 +69,7 @@ impl Inliner<'_> {
             }
             return None;
         }
-        self.bytes_left = self.bytes_left.saturating_sub(to_json(target).len());
+        self.bytes_left = self.bytes_left.saturating_sub(json_size(target));
         self.open.push(target);
         schema.shift_remove("$ref");
         Some(target.as_object().cloned().unwrap_or_default())

@@ -64,7 +64,7 @@ fn size_of_block(block: &ContentBlock) -> usize {
         // Base64 takes four bytes for three.
         ContentBlock::File(media) if media.is_text() => bytes / 4 * 3,
         ContentBlock::Image(_) | ContentBlock::File(_) => MEDIA_SIZE,
-        _ => bytes + block.server_item().map_or(0, |item| to_json(item).len()),
+        _ => bytes + block.server_item().map_or(0, json_size),
     }
 }
 
@@ -73,7 +73,7 @@ pub fn total<'a>(parts: impl IntoIterator<Item = &'a Part<'a>>) -> usize {
 }
 
 pub fn of_head(head: &RequestHead) -> usize {
-    head.system.as_ref().map_or(0, String::len) + head.tools.iter().map(|tool| to_json(tool).len()).sum::<usize>()
+    head.system.as_ref().map_or(0, String::len) + head.tools.iter().map(json_size).sum::<usize>()
 }
 
 pub fn of_tokens(tokens: u64) -> usize {
