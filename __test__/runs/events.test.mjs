@@ -51,9 +51,48 @@ test('listeners and a stream get the same events, in order, each with its contex
   }
 })
 
+test('the pieces of a call do not name an id that the call is not stored under', async (t) => {
+  const ids = ['c', 'c', ' ', 'c'.repeat(2000)]
+  const { llm } = await startModel(t, [...ids.map((id) => uses(['find', {}, id])), 'Found'])
+  const agent = new Agent({ llm, tools: [anyTool('find')] })
+  const pieces = record(agent, 'agent.tool_call_delta')
+  const calls = record(agent, 'agent.tool_call')
+  await agent.run('go')
+
+  const named = pieces.flatMap(({ modelCallId }) => modelCallId ?? [])
+  const kept = calls.map(({ toolCallId }, at) => toolCallId === ids[at])
+  assert.deepEqual([named, kept], [['c'], [true, false, false, false]])
+})
+
+test("a sub-agent's failed model call is reported with its details", async (t) => {
+  const { llm } = await startModel(t, [
+    uses(['spawn_subagent', { name: 'aide', input: 'Help' }]),
+    fails(400, { 'x-request-id': 'req_1' }),
+    'It failed',
+  ])
+  const agent = new Agent({ llm, subAgents: [{ name: 'aide', description: 'Helps', systemPrompt: 'Help.' }] })
+  const events = record(agent, 'agent.subagent')
+  await agent.run('go')
+
+  const { name, status, attempts, requestId } = events.find(({ event }) => event.type === 'agent.error').event.error
+  assert.deepEqual([name, status, attempts, requestId], ['LLMNetworkError', 400, 1, 'req_1'])
+})
+
+test('a read that nobody awaits may fail without ending the process', async (t) => {
+  const { llm } = await startModel(t, [fails(400)])
+  const run = new Agent({ llm }).stream('go')
+  const events = run[Symbol.asyncIterator]()
+  const reads = Array.from({ length: 20 }, () => events.next())
+  await assert.rejects(run.result, { status: 400 })
+  // Node reports an unhandled rejection before the event loop's next turn.
+  await new Promise(setImmediate)
+  const failures = (await Promise.allSettled(reads)).flatMap(({ reason }) => reason?.status ?? [])
+  assert.deepEqual(failures, [400])
+})
+
 test('a token arrives while the reply is still being written', async (t) => {
   const { reply, opened } = manual()
-  const agent = new Agent({ llm: (await startModel(t, [reply])).llm })
+  const agent = new Agent({ llm: (await startModel(t, [reply], { idleTimeoutMs: Number.MAX_SAFE_INTEGER })).llm })
   const result = agent.run('go')
   const server = await opened
   for (const text of ['one', 'two', 'three']) {

@@ -120,8 +120,7 @@ impl Driver {
         })
     }
 
-    /// Each token takes a turn of this loop, and each turn copies the futures that it awaits. So the large ones that
-    /// are seldom needed are boxed.
+    /// Each turn of this loop copies the futures that it awaits, so the large ones that are seldom needed are boxed.
     async fn drive(&mut self, machine: &mut Machine) -> Result<Outcome> {
         loop {
             if let Some(commit) = machine.poll_commit() {
@@ -177,7 +176,19 @@ impl Driver {
             self.read_inbox(machine).await;
             return Input::Tick.into();
         }
-        self.inputs.next(machine.deadline().into_iter().chain(self.inbox_at).min()).await
+        let deadline = machine.deadline().into_iter().chain(self.inbox_at).min();
+        loop {
+            match self.inputs.next(deadline).await {
+                // Most inputs are a lone token. With many runs, each part of one that it touches is a cache miss.
+                DriverInput::Deltas(op, deltas, permit) if self.inputs.is_empty() => {
+                    self.output.permits.extend(permit);
+                    machine.handle_deltas(op, deltas);
+                    self.perform(machine.poll_effects());
+                    self.flush().await;
+                }
+                input => return input,
+            }
+        }
     }
 
     fn is_inbox_due(&self) -> bool {

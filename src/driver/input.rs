@@ -68,6 +68,10 @@ impl Inputs {
         input.unwrap_or_else(|| Input::Tick.into())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.receiver.is_empty()
+    }
+
     pub fn try_next(&mut self) -> Option<DriverInput> {
         self.receiver.try_recv().ok()
     }

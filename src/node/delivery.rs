@@ -22,10 +22,8 @@ pub type Target = u32;
 #[derive(Serialize, TS)]
 #[serde(untagged)]
 pub enum Delivery {
-    Run {
-        to: Target,
-        outputs: Vec<RunOutput>,
-    },
+    /// A token often has one to itself, and V8 parses a pair faster than an object.
+    Run(Target, Vec<RunOutput>),
     Job {
         to: Target,
         #[ts(as = "Result<serde_json::Value>")]
@@ -66,7 +64,7 @@ impl Sink for RunSink {
             (ROOT, HostEvent::Delta(Delta::Token { data })) => RunOutput::Token(data),
             (conv, event) => RunOutput::Event(conv, event),
         });
-        self.outbox.send_within(delay, &Delivery::Run { to: self.to, outputs: outputs.collect() }, permits);
+        self.outbox.send_within(delay, &Delivery::Run(self.to, outputs.collect()), permits);
     }
 }
 

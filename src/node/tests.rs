@@ -31,14 +31,14 @@ async fn the_first_token_and_other_events_wake_at_once_and_later_tokens_share_a_
     let mut sink = RunSink::new(outbox.clone(), 7);
     sink.send(batch([token(ROOT, "a")]));
     assert_eq!(wakes.try_recv(), Ok(()));
-    assert_eq!((take(&outbox), outbox.rearm()), (json!([{ "to": 7, "outputs": ["a"] }]), true));
+    assert_eq!((take(&outbox), outbox.rearm()), (json!([[7, ["a"]]]), true));
 
     sink.send(batch([token(ROOT, "\"\n")]));
     sink.send(batch([token(1, "c")]));
     assert!(wakes.is_empty());
     wakes.recv().await;
     let of_child = json!([1, { "type": "token", "data": "c" }]);
-    assert_eq!(take(&outbox), json!([{ "to": 7, "outputs": ["\"\n"] }, { "to": 7, "outputs": [of_child] }]));
+    assert_eq!(take(&outbox), json!([[7, ["\"\n"]], [7, [of_child]]]));
     assert!(outbox.rearm() && wakes.is_empty());
 
     sink.send(batch([(ROOT, HostEvent::Persisted { seq: 1 })]));

@@ -3,11 +3,11 @@
 use super::{Decoder, Failure, decode::Progress, http::network_failure};
 use crate::protocol::{Delta, Error, ErrorCode, Reply, Result};
 use bytes::Bytes;
-use reqwest::{Response, header};
-use std::mem::{replace, take};
+use reqwest::{Response, Version, header};
+use std::mem::take;
 use std::time::Duration;
 use std::{future::poll_fn, pin::pin, task::Poll};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use url::Url;
 
 /// How long the usage may lag behind a reply's ending, or an error's body behind its status.
@@ -45,17 +45,23 @@ async fn feed(
     sink: &mut impl DeltaSink,
 ) -> Result<(), Failure> {
     let (mut progress, mut advanced_at) = (Progress::Open, Instant::now());
+    // Putting off one timer costs far less than setting a new one for each token.
+    let mut silence = pin!(sleep(idle_timeout));
     loop {
         let wait = match progress {
             Progress::Open => idle_timeout,
             Progress::Ended => TRAILER_WAIT.saturating_sub(advanced_at.elapsed()),
             Progress::Closed => CLOSE_WAIT.saturating_sub(advanced_at.elapsed()),
         };
-        let mut next = match timeout(wait.min(idle_timeout), response.chunk()).await {
-            Ok(read) if !wait.is_zero() => Some(read),
-            _ if progress == Progress::Open => return Err(timed_out(response.url(), idle_timeout).into()),
-            // Past its ending a reply is whole, whatever becomes of the connection.
-            _ => return Ok(()),
+        silence.as_mut().reset(Instant::now() + wait.min(idle_timeout));
+        let mut next = tokio::select! {
+            biased;
+            read = response.chunk(), if !wait.is_zero() => Some(read),
+            () = &mut silence => return match progress {
+                Progress::Open => Err(timed_out(response.url(), idle_timeout).into()),
+                // Past its ending a reply is whole, whatever becomes of the connection.
+                _ => Ok(()),
+            },
         };
         let mut batched = 0;
         while let Some(read) = next {
@@ -78,13 +84,14 @@ async fn feed(
     }
 }
 
-/// Gives the next chunk if it needs no waiting. One network read may hold hundreds, which the connection's task hands
-/// over one at a time, so that task gets one turn first. `yield_now` would also poll the OS for each.
+/// Gives the next chunk if it needs no waiting. One network read may hold hundreds, which HTTP/1.1's task hands over
+/// one at a time, so that task gets one turn first. `yield_now` would also poll the OS for each.
 async fn already_received(response: &mut Response) -> Option<reqwest::Result<Option<Bytes>>> {
-    let (mut chunk, mut has_yielded) = (pin!(response.chunk()), false);
+    let mut needs_turn = response.version() < Version::HTTP_2;
+    let mut chunk = pin!(response.chunk());
     poll_fn(|context| match chunk.as_mut().poll(context) {
         Poll::Ready(read) => Poll::Ready(Some(read)),
-        Poll::Pending if replace(&mut has_yielded, true) => Poll::Ready(None),
+        Poll::Pending if !take(&mut needs_turn) => Poll::Ready(None),
         Poll::Pending => {
             context.waker().wake_by_ref();
             Poll::Pending

@@ -290,11 +290,15 @@ impl Context {
         Uuid::new_v5(&self.seed, &self.ids_made.to_le_bytes())
     }
 
-    /// Gives a tool call's `id` back, or a new one if it is blank, too long, in the log or among those `taken`.
+    /// Whether a tool call may be stored under `id`, which it may not if that is blank, too long or in the log.
+    pub fn accepts_call_id(&self, id: &str) -> bool {
+        !id.trim().is_empty() && id.len() <= limits::ID_LENGTH.max && !self.session.call_ids.contains(id)
+    }
+
+    /// Gives a tool call's `id` back, or a new one if it is not accepted or is among those `taken`.
     pub fn claim_call_id(&mut self, id: &str, taken: &mut Vec<String>) -> String {
-        let is_taken = self.session.call_ids.contains(id) || taken.iter().any(|other| other == id);
-        let is_unfit = id.trim().is_empty() || id.len() > limits::ID_LENGTH.max;
-        let id = if is_taken || is_unfit { format!("call_{}", self.new_id().simple()) } else { id.into() };
+        let is_free = self.accepts_call_id(id) && !taken.iter().any(|other| other == id);
+        let id = if is_free { id.into() } else { format!("call_{}", self.new_id().simple()) };
         taken.push(id.clone());
         id
     }

@@ -115,7 +115,7 @@ impl Machine {
     pub fn handle(&mut self, input: Input, now: Millis) {
         self.cx.set_time(now);
         match input {
-            Input::Deltas(op, deltas) => return self.take_deltas(op, deltas),
+            Input::Deltas(op, deltas) => return self.handle_deltas(op, deltas),
             Input::Command(command) => return self.take_command(command),
             Input::Configure(config) => self.cx.config.replace(config),
             Input::ModelEnded(op, result) => self.model.take_result(&mut self.cx, op, result),
@@ -124,6 +124,11 @@ impl Machine {
             Input::Tick => {}
         }
         self.advance();
+    }
+
+    /// Deltas lead to nothing but `Effect::Show`. They write no record and move no deadline.
+    pub fn handle_deltas(&mut self, op: OpId, deltas: Vec<Delta>) {
+        self.model.take_deltas(&mut self.cx, op, deltas);
     }
 
     pub fn poll_commit(&mut self) -> Option<Commit> {
@@ -185,20 +190,17 @@ impl Machine {
         Outcome { new_usage, ..lifecycle::outcome(&self.cx, conclusion) }
     }
 
-    /// Tokens are frequent and change nothing, unless there are so many that their model call fails.
-    fn take_deltas(&mut self, op: OpId, deltas: Vec<Delta>) {
-        if let Err(error) = self.model.take_deltas(&mut self.cx, op, deltas) {
-            self.cx.drop_call(op, error.clone());
-            self.model.take_result(&mut self.cx, op, Err(error));
-            self.advance();
-        }
-    }
-
     fn take_command(&mut self, command: Command) {
         let Self { cx, lifecycle, promises, .. } = self;
         match command {
             Command::Reply { id, reply } => self.take_reply(id, reply),
-            Command::Delta { id, delta } => return self.take_deltas(id, vec![delta]),
+            Command::Delta { id, delta } => match self.model.count_delta(id, &delta) {
+                Ok(()) => return self.handle_deltas(id, vec![delta]),
+                Err(error) => {
+                    cx.drop_call(id, error.clone());
+                    self.model.take_result(cx, id, Err(error));
+                }
+            },
             Command::BeginCheckpoint { id, request, path } => promises.begin_checkpoint(cx, id, request, path),
             Command::EndCheckpoint { id, request, json } => promises.end_checkpoint(cx, id, request, Some(json)),
             Command::FailCheckpoint { id, request } => promises.end_checkpoint(cx, id, request, None),

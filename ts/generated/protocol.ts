@@ -222,7 +222,7 @@ refusals: { [key in string]: Array<Array<string>> }, warnings: Array<string>, };
 /**
  * One item of the outbox.
  */
-export type Delivery = { to: number, outputs: Array<RunOutput>, } | { to: number, result: { Ok : JsonValue } | { Err : ErrorData }, } | StoreRequest;
+export type Delivery = [number, Array<RunOutput>] | { to: number, result: { Ok : JsonValue } | { Err : ErrorData }, } | StoreRequest;
 
 /**
  * A piece of a reply, for display while it is being written.

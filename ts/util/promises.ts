@@ -10,14 +10,22 @@ export function quiet<T>(promise: Promise<T>): Promise<T> {
   return promise
 }
 
-export function deferred<T>(): Deferred<T> {
+/** Node 20 lacks `Promise.withResolvers`. */
+export function withResolvers<T>(): Deferred<T> {
   let resolve!: Deferred<T>['resolve']
   let reject!: Deferred<T>['reject']
   const promise = new Promise<T>((onValue, onError) => {
     resolve = onValue
     reject = onError
   })
-  return { promise: quiet(promise), resolve, reject }
+  return { promise, resolve, reject }
+}
+
+/** Its promise may be rejected with nobody awaiting it. */
+export function deferred<T>(): Deferred<T> {
+  const parts = withResolvers<T>()
+  quiet(parts.promise)
+  return parts
 }
 
 export function isThenable(value: unknown): value is PromiseLike<unknown> {

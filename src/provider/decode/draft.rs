@@ -100,8 +100,7 @@ impl Draft {
             let was_nameless = block.name.is_empty();
             block.name = clipped(name);
             if was_nameless {
-                let is_fit = |id: &&str| !id.trim().is_empty() && id.len() <= limits::ID_LENGTH.max;
-                let id = [id, block.id.as_str()].into_iter().find(is_fit).map(str::to_owned);
+                let id = [id, block.id.as_str()].into_iter().find(|id| !id.trim().is_empty()).map(str::to_owned);
                 self.deltas.push(Delta::ToolCallDelta { index, name: block.name.clone(), data: String::new(), id });
             }
         }

@@ -34,19 +34,19 @@ impl Stream {
 
 impl ModelCalls {
     /// Gives an error if a provider in the host has sent too much. A provider in Rust counts for itself.
-    pub fn take_deltas(&mut self, cx: &mut Context, op: OpId, mut deltas: Vec<Delta>) -> Result<()> {
-        let Some((_, Work::Streaming(attempt))) = self.tasks.values_mut().find(|(id, _)| *id == op) else {
-            return Ok(());
-        };
+    pub fn count_delta(&mut self, op: OpId, delta: &Delta) -> Result<()> {
+        let Some(Attempt { stream, .. }) = self.streaming(op) else { return Ok(()) };
+        stream.bytes += streamed_size(delta);
+        limits::REPLY.check("The model's reply", stream.bytes)
+    }
+
+    pub fn take_deltas(&mut self, cx: &mut Context, op: OpId, mut deltas: Vec<Delta>) {
+        let Some(attempt) = self.streaming(op) else { return };
         let stream = &mut attempt.stream;
-        if attempt.model.custom {
-            stream.bytes += deltas.iter().map(streamed_size).sum::<usize>();
-            limits::REPLY.check("The model's reply", stream.bytes)?;
-        }
         for delta in &mut deltas {
-            // A call whose id is taken will be stored under another.
+            // A listener would wait in vain for the result of a call that is stored under another id.
             if let Delta::ToolCallDelta { id, .. } = delta {
-                id.take_if(|id| cx.session().call_ids.contains(id));
+                id.take_if(|id| !cx.accepts_call_id(id));
             }
         }
         if attempt.summary.is_none() {
@@ -58,7 +58,13 @@ impl ModelCalls {
                 cx.host.show(attempt.conv, deltas);
             }
         }
-        Ok(())
+    }
+
+    fn streaming(&mut self, op: OpId) -> Option<&mut Attempt> {
+        match self.tasks.values_mut().find(|(id, _)| *id == op)? {
+            (_, Work::Streaming(attempt)) => Some(attempt),
+            _ => None,
+        }
     }
 
     /// Every attempt that was not dropped ends here.

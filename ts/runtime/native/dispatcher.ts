@@ -135,9 +135,9 @@ function deliverNext(): void {
     return
   }
   const delivery = deliveries.pop() as Delivery
-  if ('outputs' in delivery) {
-    outputs = delivery.outputs.reverse()
-    outputsTarget = delivery.to
+  if (Array.isArray(delivery)) {
+    outputsTarget = delivery[0]
+    outputs = delivery[1].reverse()
   } else if ('result' in delivery) jobs.get(delivery.to)?.settle(delivery.result)
   else serveStore(host(), delivery)
 }

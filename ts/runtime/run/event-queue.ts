@@ -1,7 +1,7 @@
 // A queue holds the events of one stream, between a run that never waits and a reader that may be slow.
 import type { AgentEvent } from '../../contracts/events.js'
 import { AgentError } from '../../util/errors.js'
-import { type Deferred, deferred } from '../../util/promises.js'
+import { type Deferred, quiet, withResolvers } from '../../util/promises.js'
 import { sizeOf } from './event-size.js'
 import { isInterim } from './partial-output.js'
 
@@ -74,7 +74,11 @@ export class EventQueue implements AsyncIterableIterator<AgentEvent> {
     if (this.#isEnded) return
     this.#isEnded = true
     this.#error = error
-    for (const reader of this.#readers.splice(0)) reader.resolve(this.next())
+    // A read is marked as handled only here, where it may fail, since that costs a promise.
+    for (const { promise, resolve } of this.#readers.splice(0)) {
+      quiet(promise)
+      resolve(this.next())
+    }
   }
 
   next(): Promise<Next> {
@@ -85,7 +89,7 @@ export class EventQueue implements AsyncIterableIterator<AgentEvent> {
       return Promise.resolve({ done: false, value: first.event })
     }
     if (!this.#isEnded) {
-      const reader = deferred<Next>()
+      const reader = withResolvers<Next>()
       this.#readers.push(reader)
       return reader.promise
     }
