@@ -33,10 +33,6 @@ impl Serialize for Parameters {
 }
 
 impl Parameters {
-    pub fn text_bytes(&self) -> usize {
-        self.json.get().len()
-    }
-
     /// Says whether the keys are in the same order too, which `==` does not ask.
     pub fn has_same_text(&self, other: &Self) -> bool {
         self.json.get() == other.json.get()

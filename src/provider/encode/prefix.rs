@@ -30,27 +30,28 @@ pub struct Prefix {
 }
 
 /// All in a request that bears on how its messages are encoded.
+#[derive(Default)]
 struct Head {
-    /// The JSON of all but the tools.
-    settings: String,
-    tools: Vec<Arc<ToolSpec>>,
+    settings_json: String,
+    tools_json: String,
+    /// A request that has these very tools need not serialise them to be compared.
+    tools: Vec<Weak<ToolSpec>>,
 }
 
 impl Head {
-    fn of(api: Api, ModelRequest { model, system, tools, options, .. }: &ModelRequest) -> Self {
-        Self { settings: to_json(&(api, model, system, &options.extra_body)), tools: tools.clone() }
-    }
-
-    /// Equal schemas may yet be encoded differently, with their keys in another order.
-    fn is_same(&self, other: &Self) -> bool {
-        let mut pairs = self.tools.iter().zip(&other.tools);
-        (&self.settings, &self.tools) == (&other.settings, &other.tools)
-            && pairs.all(|(a, b)| a.parameters.has_same_text(&b.parameters))
+    /// Becomes the head of this request, and says whether that is the same as before.
+    fn update(&mut self, api: Api, ModelRequest { model, system, tools, options, .. }: &ModelRequest) -> bool {
+        let set = |kept: &mut String, json: String| std::mem::replace(kept, json) == *kept;
+        let mut is_same = set(&mut self.settings_json, to_json(&(api, model, system, &options.extra_body)));
+        if !self.tools.iter().map(Weak::as_ptr).eq(tools.iter().map(Arc::as_ptr)) {
+            is_same &= set(&mut self.tools_json, to_json(tools));
+            self.tools = tools.iter().map(Arc::downgrade).collect();
+        }
+        is_same
     }
 
     fn bytes(&self) -> usize {
-        let of_tool = |tool: &Arc<ToolSpec>| tool.description.len() + tool.parameters.text_bytes();
-        self.settings.capacity() + self.tools.iter().map(of_tool).sum::<usize>()
+        self.settings_json.capacity() + self.tools_json.capacity() + self.tools.len() * size_of::<ToolSpec>()
     }
 }
 
@@ -143,12 +144,10 @@ impl Prefixes {
         if messages.len() < LEAST_MESSAGES {
             return Prefix::default();
         }
-        let head = Head::of(api, request);
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let found = kept.remove(Arc::as_ptr(&messages[0]).addr());
-        found
-            .filter(|found| found.head.as_ref().is_some_and(|kept| kept.is_same(&head)) && found.leads(messages))
-            .unwrap_or(Prefix { head: Some(head), ..Prefix::default() })
+        let start = Arc::as_ptr(&messages[0]).addr();
+        let mut found = self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(start).unwrap_or_default();
+        let fits = found.head.get_or_insert_default().update(api, request) && found.leads(messages);
+        if fits { found } else { Prefix { head: found.head, ..Prefix::default() } }
     }
 
     pub fn put(&self, prefix: Prefix) {
