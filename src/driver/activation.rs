@@ -177,10 +177,11 @@ impl Driver {
             return Input::Tick.into();
         }
         let deadline = machine.deadline().into_iter().chain(self.inbox_at).min();
+        let is_early = || deadline.is_none_or(|at| now() < at);
         loop {
             match self.inputs.next(deadline).await {
-                // Most inputs are a lone token. With many runs, each part of one that it touches is a cache miss.
-                DriverInput::Deltas(op, deltas, permit) if self.inputs.is_empty() => {
+                // A lone token skips the checks for records and waits, which cost cache misses when many runs stream.
+                DriverInput::Deltas(op, deltas, permit) if self.inputs.is_empty() && is_early() => {
                     self.output.permits.extend(permit);
                     machine.handle_deltas(op, deltas);
                     self.perform(machine.poll_effects());

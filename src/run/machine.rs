@@ -113,6 +113,11 @@ impl Machine {
     }
 
     pub fn handle(&mut self, input: Input, now: Millis) {
+        // The parts get no turn for a delta, so a fast stream would otherwise hold off whatever is due.
+        let is_delta = matches!(input, Input::Deltas(..) | Input::Command(Command::Delta { .. }));
+        if is_delta && self.deadline().is_some_and(|at| at <= now) {
+            self.handle(Input::Tick, now);
+        }
         self.cx.set_time(now);
         match input {
             Input::Deltas(op, deltas) => return self.handle_deltas(op, deltas),
@@ -126,7 +131,7 @@ impl Machine {
         self.advance();
     }
 
-    /// Deltas lead to nothing but `Effect::Show`. They write no record and move no deadline.
+    /// Takes deltas that have come before the deadline. They lead to `Effect::Show`, and to no record or new deadline.
     pub fn handle_deltas(&mut self, op: OpId, deltas: Vec<Delta>) {
         self.model.take_deltas(&mut self.cx, op, deltas);
     }

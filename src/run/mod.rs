@@ -23,6 +23,8 @@ mod rewind;
 mod schema;
 mod stop;
 mod team;
+#[cfg(test)]
+mod tests;
 mod tools;
 mod waits;
 pub mod work;
