@@ -28,7 +28,7 @@ const core = loadedBy(main)
 core.delete(main)
 const entries = files.filter((file) => !core.has(file))
 // A subpath that does not need the addon must not load it, so what those share goes apart. Nothing else does, since
-// each use of a name from another file calls a getter.
+// each use of a name from another bundle calls a getter.
 const addon = join(source, 'runtime', 'native', 'addon.ts')
 const base = loadedBy(...entries.filter((file) => !loadedBy(file).has(addon)))
 const groups = [

@@ -41,7 +41,7 @@ export interface AgentEventPayloads {
   'agent.message': { response: LLMResponse }
   /**
    * The model wrote a piece of a call's arguments. Such pieces are buffered and discarded like tokens. The first has the
-   * model's id for the call, if that is known. The stored call keeps it unless the session has used it before.
+   * model's id for the call, if that is known, is not too long and is new to the session.
    */
   'agent.tool_call_delta': { index: number; name: string; data: string; modelCallId?: string }
   /** A stored reply has this call, as the model wrote it. It may yet be changed or denied. */
