@@ -219,6 +219,28 @@ test("a client tool's call that waits needs neither its tool nor its schema", as
   assert.equal((await agent.resume(sessionId, { decisions: { [pending[0].id]: { result: 'Paid' } } })).answer, 'Paid')
 })
 
+test("no tool, hook or other code of the agent's runs", async () => {
+  const ran = new Set()
+  function noting(name, value) {
+    return () => {
+      ran.add(name)
+      return value
+    }
+  }
+  const names = ['onInput', 'onPreReasoning', 'onPostReasoning', 'onPreActing', 'onLLMStart', 'onEvent']
+  const agent = new Agent({
+    llm: cast({ agent: PAYS }).llm,
+    systemPrompt: noting('systemPrompt', 'Pay.'),
+    deps: noting('deps', {}),
+    hooks: Object.fromEntries(names.map((name) => [name, noting(name)])),
+    tools: [anyTool('pay', noting('execute'), { requireApproval: noting('requireApproval', true) })],
+  })
+  await agent.run('Go', { onInterrupt: 'return' })
+  assert.deepEqual(ran, new Set([...names, 'systemPrompt', 'deps', 'requireApproval']))
+  ran.clear()
+  assert.deepEqual([await checkSessions(agent), [...ran]], [{ checked: 1, problems: [] }, []])
+})
+
 test('only the unfinished sessions of its name and prefix count, also in a store that lists no names', async () => {
   const store = new MemoryStore()
   const make = (more) => new Agent({ llm: cast({ agent: PAYS, other: PAYS }).llm, store, tools: [pay], ...more })
