@@ -115,3 +115,34 @@ test('PostgreSQL', { skip }, async (t) => {
     ])
   })
 })
+
+test('a read of PostgreSQL gives the new state, at whatever point of it another process migrates', {
+  skip,
+}, async (t) => {
+  const cluster = await startPostgres()
+  const pool = new pg.Pool({ connectionString: cluster.url }).on('error', () => {})
+  t.after(() => pool.end().finally(cluster.close))
+  const sessionId = 'waiting/approval'
+  const item = { sessionId, agentName: 'agent', id: 'item', topic: 'input', data: '{}' }
+  const reads = [
+    (store) => store.read(sessionId, 0),
+    (store) => store.readInbox(sessionId, 1).then(({ items }) => items),
+    (store) => store.list({ prefix: '', limit: 5, agentName: 'agent' }),
+    (store) => store.pending({ prefix: '', limit: 5, kinds: ['approval'] }),
+  ]
+  for (const read of reads) {
+    for (let point = 1; ; point++) {
+      await pool.query('DROP SCHEMA IF EXISTS runspool CASCADE')
+      await pool.query(readFileSync(join(FIXTURES, 'postgres.sql'), 'utf8'))
+      const other = new PostgresStore({ pool })
+      let queries = 0
+      async function query(...args) {
+        if (++queries === point) await other.addToInbox(item)
+        return pool.query(...args)
+      }
+      const found = await read(new PostgresStore({ pool: { query } }))
+      if (queries < point) break
+      assert.deepEqual(found, await read(other), `before query ${point}`)
+    }
+  }
+})

@@ -230,11 +230,19 @@ export class PostgresStore implements SessionStore {
   /** A reader leaves an older schema as it is, since the release that made it may still be at work there. */
   #read<T>(operation: (reader: Reader) => Promise<T>): Promise<T> {
     return this.#track(async () => {
-      // Another process may migrate an older schema at any time, so its version is looked up for each read.
-      const found = this.#version < VERSION ? await versionToRead(this.#database, this.#creates) : VERSION
-      this.#version = Math.max(this.#version, found)
-      return operation(new Reader(this.#database, this.#version))
+      // Another process may migrate an older schema at any time, so a read of one counts only if it is still that after.
+      for (let version = await this.#currentVersion(); ; version = this.#version) {
+        const read = operation(new Reader(this.#database, version))
+        await Promise.allSettled([read])
+        if ((await this.#currentVersion()) === version) return read
+      }
     })
+  }
+
+  async #currentVersion(): Promise<number> {
+    const found = this.#version < VERSION ? await versionToRead(this.#database, this.#creates) : VERSION
+    this.#version = Math.max(this.#version, found)
+    return this.#version
   }
 
   async #track<T>(operation: () => Promise<T>): Promise<T> {
