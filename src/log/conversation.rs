@@ -134,7 +134,7 @@ impl Conversation {
     }
 
     pub fn assemble(&self, pieces: &[Piece]) -> Vec<Arc<Message>> {
-        // `collect` would step through the nested iterators a message at a time, at several times the cost.
+        // `collect` would step through the nested iterators a message at a time, where `for_each` runs them as loops.
         let mut messages = Vec::new();
         placed(&self.messages, pieces).for_each(|(_, message)| messages.push(message.clone()));
         messages

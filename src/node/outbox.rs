@@ -1,5 +1,6 @@
 //! The one ordered queue to JavaScript. It wakes the event loop, which then takes a batch at a time.
 
+use crate::protocol::to_json;
 use crate::store::lock;
 use serde::Serialize;
 use std::collections::VecDeque;
@@ -10,8 +11,6 @@ use tokio::time::{Instant, sleep_until};
 
 /// A batch is closed at this size, which bounds what JavaScript does in one turn of its event loop.
 const BATCH_BYTES: usize = 32 << 10;
-/// Most items fit in this, and so are encoded without growing their buffer.
-const USUAL_BYTES: usize = 1000;
 
 pub struct Outbox {
     state: Mutex<State>,
@@ -30,7 +29,7 @@ struct State {
 #[derive(Default)]
 struct Batch {
     /// A JSON array that lacks its closing bracket.
-    json: Vec<u8>,
+    json: String,
     permits: Vec<OwnedSemaphorePermit>,
 }
 
@@ -46,17 +45,14 @@ impl Outbox {
     /// Queues the item, and wakes JavaScript within `delay`. The permits are given back when the item is taken.
     pub fn send_within(self: &Arc<Self>, delay: Duration, item: &impl Serialize, permits: Vec<OwnedSemaphorePermit>) {
         // The item is encoded outside the lock, so that a large one does not hold up JavaScript's thread.
-        let mut json = Vec::with_capacity(USUAL_BYTES);
-        // Neither a `Vec` nor any of our values can fail.
-        serde_json::to_writer(&mut json, item).ok();
+        let json = to_json(item);
         let mut state = lock(&self.state);
         let batch = match state.batches.back_mut() {
             Some(last) if last.json.len() < BATCH_BYTES => last,
             _ => state.batches.push_back_mut(Batch::default()),
         };
-        batch.json.reserve(json.len() + "[]".len());
-        batch.json.push(if batch.json.is_empty() { b'[' } else { b',' });
-        batch.json.extend(json);
+        batch.json.push(if batch.json.is_empty() { '[' } else { ',' });
+        batch.json.push_str(&json);
         batch.permits.extend(permits);
 
         let due = Instant::now() + delay;
@@ -86,8 +82,8 @@ impl Outbox {
     /// Takes the oldest batch, as a JSON array.
     pub fn take(&self) -> Option<String> {
         let mut batch = lock(&self.state).batches.pop_front()?;
-        batch.json.push(b']');
-        String::from_utf8(batch.json).ok()
+        batch.json.push(']');
+        Some(batch.json)
     }
 
     /// Returns true if nothing is left, and the next item will wake JavaScript. Otherwise it must take again.
